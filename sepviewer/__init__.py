@@ -1,0 +1,51 @@
+"""Segment microscopy images from a few strokes, with learned separable filters."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sepviewer.data.bank import FilterBank as FilterBank
+    from sepviewer.data.errors import Cancelled as Cancelled
+    from sepviewer.data.errors import SepviewerError as SepviewerError
+    from sepviewer.data.image import Image as Image
+    from sepviewer.data.image import PixelClass as PixelClass
+    from sepviewer.workflows.banks import read_bank as read_bank
+    from sepviewer.workflows.images import read_image as read_image
+    from sepviewer.workflows.images import write_image as write_image
+    from sepviewer.workflows.model import Model as Model
+    from sepviewer.workflows.model import load_model as load_model
+    from sepviewer.workflows.progress import Progress as Progress
+    from sepviewer.workflows.separation import SeparableBank as SeparableBank
+    from sepviewer.workflows.separation import separate as separate
+    from sepviewer.workflows.training import train as train
+
+# Imported on first use, so that `sepviewer --help` does not wait for NumPy and numba.
+_HOMES = {
+    "Cancelled": "data.errors",
+    "FilterBank": "data.bank",
+    "Image": "data.image",
+    "Model": "workflows.model",
+    "PixelClass": "data.image",
+    "Progress": "workflows.progress",
+    "SeparableBank": "workflows.separation",
+    "SepviewerError": "data.errors",
+    "load_model": "workflows.model",
+    "read_bank": "workflows.banks",
+    "read_image": "workflows.images",
+    "separate": "workflows.separation",
+    "train": "workflows.training",
+    "write_image": "workflows.images",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Numerics: arrays in, arrays out. No files, no threads, no Qt."""

@@ -1,0 +1,117 @@
+"""Rotation invariants of Gaussian derivatives: band-passes, gradient size, Hessian eigenvalues."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from sepviewer.core.simd import kernel
+from sepviewer.data.arrays import Array, Floats
+from sepviewer.data.stages import gaussian_radius
+
+# The derivatives' orders along each axis: value, gradient, Hessian diagonal, off-diagonal.
+_ORDERS_2D = ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
+_ORDERS_3D = (
+    *((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)),
+    *((2, 0, 0), (0, 2, 0), (0, 0, 2), (1, 1, 0), (1, 0, 1), (0, 1, 1)),
+)
+_NARROWEST = 0.3  # below this a sampled Gaussian is one pixel wide, and its tails underflow
+
+# 2·cos(acos(r)/3) is smooth in √(1 + r). Unlike acos, a polynomial vectorises.
+_LARGEST_ROOT = (
+    np.polynomial.Chebyshev.interpolate(
+        lambda s: 2 * np.cos(np.arccos(s * s - 1) / 3), 6, domain=[0, np.sqrt(2)]
+    )
+    .convert(kind=np.polynomial.Polynomial)
+    .coef[::-1]
+    .astype(np.float32)
+)
+_HALF, _THIRD, _SIXTH, _ONE, _TINY = np.array([1 / 2, 1 / 3, 1 / 6, 1, 1e-12], np.float32)
+
+
+def gaussian_taps(sigma: float, order: int, radius: int) -> Array:
+    """A Gaussian or its derivative times sigma**order, exact on parabolas, in 2·radius + 1 taps."""
+    x = np.arange(-radius, radius + 1.0)
+    bell = np.exp(-0.5 * (x / max(sigma, _NARROWEST)) ** 2) * (abs(x) <= gaussian_radius(sigma))
+    bell /= bell.sum()
+    variance = x**2 @ bell
+    if order == 0:
+        return bell
+    if order == 1:
+        return -x * bell * sigma / variance
+    curve = (x**2 - variance) * bell
+    return curve * 2 * sigma**2 / (x**2 @ curve)
+
+
+def derivative_factors(scales: Sequence[float], steps: Sequence[float]) -> list[Array]:
+    """The separable filters whose responses `fill_invariants` reads."""
+    orders = _ORDERS_2D if len(steps) == 2 else _ORDERS_3D
+    return [
+        np.array(
+            [
+                gaussian_taps(scale / step, order[axis], gaussian_radius(max(scales) / step))
+                for scale, order in itertools.product(scales, orders)
+            ]
+        )
+        for axis, step in enumerate(steps)
+    ]
+
+
+@kernel
+def fill_invariants(derivatives: Floats, axes: int, count: int, out: Floats) -> None:
+    """Turn the first `count` columns of derivative responses into invariants.
+
+    For each scale, `out` gets the smoothed value less the next scale's (the last is left as it
+    is), the gradient's size, and the Hessian's eigenvalues from the largest down.
+    """
+    given, made = (6, 4) if axes == 2 else (10, 5)
+    scales = len(derivatives) // given
+    for scale in range(scales):
+        rows, target = derivatives[scale * given :], out[scale * made :]
+        value, band = rows[0], target[0]
+        if scale + 1 < scales:
+            coarser = rows[given]
+            for i in range(count):
+                band[i] = value[i] - coarser[i]
+        else:
+            for i in range(count):
+                band[i] = value[i]
+        if axes == 2:
+            _shape_2d(rows, count, target)
+        else:
+            _shape_3d(rows, count, target)
+
+
+@kernel
+def _shape_2d(rows: Floats, count: int, out: Floats) -> None:
+    y, x, yy, xx, yx = rows[1], rows[2], rows[3], rows[4], rows[5]
+    slope, larger, smaller = out[1], out[2], out[3]
+    for i in range(count):
+        slope[i] = np.sqrt(y[i] * y[i] + x[i] * x[i])
+    for i in range(count):
+        mean, half = _HALF * (yy[i] + xx[i]), _HALF * (yy[i] - xx[i])
+        spread = np.sqrt(half * half + yx[i] * yx[i])
+        larger[i], smaller[i] = mean + spread, mean - spread
+
+
+@kernel
+def _shape_3d(rows: Floats, count: int, out: Floats) -> None:
+    z, y, x = rows[1], rows[2], rows[3]
+    zz, yy, xx, zy, zx, yx = rows[4], rows[5], rows[6], rows[7], rows[8], rows[9]
+    slope, largest, middle, smallest = out[1], out[2], out[3], out[4]
+    for i in range(count):
+        slope[i] = np.sqrt(z[i] * z[i] + y[i] * y[i] + x[i] * x[i])
+    # Smith's closed form (Comm. ACM 4, 1961), on the matrix less its mean eigenvalue.
+    for i in range(count):
+        mean = _THIRD * (zz[i] + yy[i] + xx[i])
+        a, b, c, d, e, f = zz[i] - mean, yy[i] - mean, xx[i] - mean, zy[i], zx[i], yx[i]
+        spread = np.sqrt(_SIXTH * (a * a + b * b + c * c) + _THIRD * (d * d + e * e + f * f))
+        determinant = a * (b * c - f * f) - d * (d * c - f * e) + e * (d * f - b * e)
+        safe = spread + _TINY
+        ratio = _HALF * determinant / (safe * safe * safe)
+        rising, falling = np.sqrt(abs(_ONE + ratio)), np.sqrt(abs(_ONE - ratio))
+        up = down = _LARGEST_ROOT[0]
+        for k in range(1, len(_LARGEST_ROOT)):
+            up, down = up * rising + _LARGEST_ROOT[k], down * falling + _LARGEST_ROOT[k]
+        largest[i], smallest[i] = mean + spread * up, mean - spread * down
+        middle[i] = mean + spread * (down - up)

@@ -1,0 +1,1 @@
+"""Small records and errors. Nothing here filters, fits or touches a file."""

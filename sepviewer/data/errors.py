@@ -1,0 +1,13 @@
+"""What sepviewer raises on purpose."""
+
+
+class SepviewerError(Exception):
+    """A refusal. Its message is a sentence for the user that names the cause."""
+
+
+class VoxelSizeError(SepviewerError):
+    """An image's voxel size is too far from a model's to resample; ignoring it is the remedy."""
+
+
+class Cancelled(Exception):
+    """The work was stopped on request."""

@@ -1,0 +1,86 @@
+"""Painted labels, stored only where there is paint."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from sepviewer.data.arrays import Array, Box, RegionArray, box_shape, overlap
+from sepviewer.data.image import MAX_CLASS
+
+CELL = 64
+"""The side of the squares in which strokes are stored."""
+
+Corner = tuple[int, ...]
+"""The first (t, z, y, x) of a cell."""
+
+
+@dataclass(frozen=True, eq=False)
+class Strokes(RegionArray):
+    """Class numbers over T, Z, Y, X, with 0 for unpainted.
+
+    Painting returns new strokes that share the untouched cells. So a worker can train on one
+    version while the user paints the next, and undo is a list of versions.
+    """
+
+    shape: tuple[int, ...]
+    cells: Mapping[Corner, Array] = field(default_factory=dict)
+    dtype = np.dtype(np.uint8)
+
+    def read(self, box: Box) -> Array:
+        block = np.zeros(box_shape(box), np.uint8)
+        frames, planes = (range(s.start, s.stop, s.step) for s in box[:2])
+        for corner, cell in self.cells.items():
+            in_slices = corner[0] in frames and corner[1] in planes
+            if in_slices and (shared := overlap(box, _cell_box(corner))):
+                block[shared[0]] = cell[None, None][shared[1]]
+        return block
+
+    def painted(self, corner: Corner, where: Array, numbers: Array | int) -> "Strokes":
+        """Set the pixels of a 2D mask whose first pixel is at `corner`; 0 erases."""
+        frame, plane, top, left = corner
+        patch = (slice(top, top + where.shape[0]), slice(left, left + where.shape[1]))
+        values = np.broadcast_to(numbers, where.shape)
+        cells = dict(self.cells)
+        for y in range(top - top % CELL, patch[0].stop, CELL):
+            for x in range(left - left % CELL, patch[1].stop, CELL):
+                key = (frame, plane, y, x)
+                shared = overlap(patch, _cell_box(key)[2:])
+                if shared is None or not where[shared[0]].any():
+                    continue
+                cell = cells.pop(key, _BLANK).copy()
+                np.copyto(cell[shared[1]], values[shared[0]], "unsafe", where[shared[0]])
+                if cell.any():
+                    cells[key] = cell
+        return Strokes(self.shape, cells)
+
+    def without(self, number: int) -> "Strokes":
+        """Erase one class everywhere."""
+        kept = ((key, cell * (cell != number)) for key, cell in self.cells.items())
+        return Strokes(self.shape, {key: cell for key, cell in kept if cell.any()})
+
+    @cached_property
+    def counts(self) -> dict[int, int]:
+        """Painted pixels by class number."""
+        total = sum(
+            (np.bincount(cell.ravel(), minlength=MAX_CLASS + 1) for cell in self.cells.values()),
+            start=np.zeros(MAX_CLASS + 1, np.int64),
+        )
+        return {int(number): int(total[number]) for number in np.flatnonzero(total) if number}
+
+
+def split_into_cells(corner: Corner, plane: Array) -> Iterator[tuple[Corner, Array]]:
+    """Yield the painted cells of a uint8 plane whose first pixel is at a cell's `corner`."""
+    frame, z, top, left = corner
+    padded = np.pad(plane, [(0, -size % CELL) for size in plane.shape])
+    grid = padded.reshape(-1, CELL, padded.shape[1] // CELL, CELL).swapaxes(1, 2)
+    for row, column in np.argwhere(grid.any(axis=(2, 3))).tolist():
+        yield (frame, z, top + row * CELL, left + column * CELL), grid[row, column].copy()
+
+
+def _cell_box(corner: Corner) -> Box:
+    return tuple(slice(at, at + n) for at, n in zip(corner, (1, 1, CELL, CELL), strict=True))
+
+
+_BLANK = np.zeros((CELL, CELL), np.uint8)

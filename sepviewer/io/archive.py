@@ -1,0 +1,89 @@
+"""Versioned zip archives of JSON and arrays. Reading one runs no code and unpacks no file."""
+
+import dataclasses
+import json
+import math
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from sepviewer.data.arrays import Array
+from sepviewer.data.errors import SepviewerError
+from sepviewer.io.files import replacing
+
+MAX_UNPACKED_BYTES = 2**30
+_MAX_MANIFEST_BYTES = 2**24
+_MANIFEST = "manifest.json"
+_ARRAY_KEY = "$array"
+
+
+def write_archive(path: Path, kind: str, version: int, content: Any) -> None:
+    """Store nested dataclasses, lists and arrays. Equal content gives equal bytes."""
+    arrays: dict[str, Array] = {}
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            name = f"arrays/{len(arrays)}.npy"
+            arrays[name] = value
+            return {_ARRAY_KEY: name}
+        if isinstance(value, np.generic):
+            return value.item()
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+    manifest = {"format": f"sepviewer {kind}", "version": version, "content": content}
+    text = json.dumps(manifest, default=plain, indent=1)
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
+        for name, array in arrays.items():
+            entry = zipfile.ZipInfo(name)
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(entry, "w") as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read_archive(path: Path, kind: str, version: int) -> Any:
+    """Return the content as dictionaries, lists and arrays."""
+    with zipfile.ZipFile(path) as archive:
+        check_unpacked_size(archive)
+        if archive.getinfo(_MANIFEST).file_size > _MAX_MANIFEST_BYTES:
+            raise SepviewerError("Its description is implausibly large.")
+        text = archive.read(_MANIFEST)
+        header = json.loads(text)
+        if header["format"] != f"sepviewer {kind}":
+            raise SepviewerError(f"It is a {header['format']}, not a sepviewer {kind}.")
+        if header["version"] > version:
+            raise SepviewerError(
+                f"It was saved by a newer sepviewer ({kind} format {header['version']}; this one "
+                f"reads up to {version}). Update sepviewer to open it."
+            )
+        unread = set(archive.namelist())
+
+        def with_arrays(entry: dict[str, Any]) -> Any:
+            if _ARRAY_KEY not in entry:
+                return entry
+            unread.remove(entry[_ARRAY_KEY])  # each once, or the size limit would mean nothing
+            with archive.open(entry[_ARRAY_KEY]) as member:
+                return read_npy(member)
+
+        return json.loads(text, object_hook=with_arrays)["content"]
+
+
+def check_unpacked_size(archive: zipfile.ZipFile) -> None:
+    if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise SepviewerError(f"It unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes.")
+
+
+def read_npy(file: IO[bytes]) -> Array:
+    """Read a NumPy array of numbers, checking the size that it claims before making room."""
+    formats = np.lib.format
+    old = formats.read_magic(file) == (1, 0)
+    shape, _, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(file)
+    if dtype.kind not in "buif":
+        ragged = " (were its rows of different sizes?)" if dtype.hasobject else ""
+        raise SepviewerError(f"It holds {dtype} values, not real numbers{ragged}.")
+    if math.prod(shape) * dtype.itemsize > MAX_UNPACKED_BYTES:
+        raise SepviewerError(f"It claims an array of more than {MAX_UNPACKED_BYTES:,} bytes.")
+    file.seek(0)
+    return formats.read_array(file, allow_pickle=False)

@@ -1,0 +1,96 @@
+"""What TIFF dialects say about voxel size, channels and classes."""
+
+import dataclasses
+import json
+from typing import Any
+from xml.etree import ElementTree
+
+from sepviewer.data.image import Image, PixelClass, Spacing
+from sepviewer.io.calibration import from_resolution, micrometres
+
+_INFO_KEY = "sepviewer = "
+_RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+_TIFFFILE_IMAGEJ_VERSION = "1.11a"
+
+
+def read_details(tiff: Any, index: int) -> dict[str, Any]:
+    """Return the `Image` fields, other than pixels, of a series in an open `TiffFile`."""
+    series = tiff.series[index]
+    if series.kind == "ome":
+        return _ome_details(tiff.ome_metadata, index)
+    tags = series.keyframe.tags
+    y, x = (_pixel_length(tags.valueof(name)) for name in ("YResolution", "XResolution"))
+    if imagej := tiff.imagej_metadata:
+        return {"spacing": _imagej_spacing(imagej, y, x), **_own_details(imagej.get("Info", ""))}
+    unit = _RESOLUTION_UNITS.get(int(series.keyframe.resolutionunit))
+    return {"spacing": (None, from_resolution(y, unit), from_resolution(x, unit))}
+
+
+def imagej_options(image: Image) -> dict[str, Any]:
+    """The keywords with which `tifffile.imwrite` makes a calibrated ImageJ hyperstack."""
+    z, y, x = image.spacing
+    own = {
+        "channel_names": image.channel_names,
+        "classes": [dataclasses.asdict(entry) for entry in image.classes],
+        "background": image.background,
+    }
+    metadata: dict[str, Any] = {"axes": "TZCYX", "Info": _INFO_KEY + json.dumps(own)}
+    if any(image.spacing):
+        metadata["unit"] = "um" if x else "pixel"
+        for key, size in (("yunit", y), ("zunit", z)):
+            if bool(size) != bool(x) and (size or key == "yunit"):
+                metadata[key] = "um" if size else "pixel"
+    if z:
+        metadata["spacing"] = z
+    return {"imagej": True, "metadata": metadata, "resolution": (1 / (x or 1), 1 / (y or 1))}
+
+
+def ome_options(image: Image) -> dict[str, Any]:
+    """The same for OME-TIFF, which holds the pixel types that ImageJ's dialect does not."""
+    sizes = zip("ZYX", image.spacing, strict=True)
+    metadata: dict[str, Any] = {f"PhysicalSize{axis}": size for axis, size in sizes if size}
+    if image.channel_names:
+        metadata["Channel"] = {"Name": list(image.channel_names)}
+    return {"ome": True, "bigtiff": True, "metadata": {"axes": "TZCYX", **metadata}}
+
+
+def _pixel_length(resolution: tuple[int, int] | None) -> float | None:
+    return resolution[1] / resolution[0] if resolution and resolution[0] else None
+
+
+def _imagej_spacing(metadata: dict[str, Any], y: float | None, x: float | None) -> Spacing:
+    if "scales" in metadata:  # SCIFIO lists every axis, and its resolution tags use another unit
+        columns = (str(metadata.get(key, "")).split(",") for key in ("axes", "scales", "units"))
+        sizes = {axis: micrometres(size, unit) for axis, size, unit in zip(*columns, strict=False)}
+        return sizes.get("Z"), sizes.get("Y"), sizes.get("X")
+    unit = metadata.get("unit")
+    # ImageJ itself leaves out a z step of exactly one unit.
+    implied = metadata.get("slices", 1) > 1 and metadata.get("ImageJ") != _TIFFFILE_IMAGEJ_VERSION
+    convert = from_resolution if unit == "inch" else micrometres
+    return (
+        convert(metadata.get("spacing", 1.0 if implied else None), metadata.get("zunit", unit)),
+        convert(y, metadata.get("yunit", unit)),
+        convert(x, unit),
+    )
+
+
+def _ome_details(xml: str, index: int) -> dict[str, Any]:
+    pixels = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")[index]
+    spacing = tuple(
+        micrometres(pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
+        for axis in "ZYX"
+    )
+    names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
+    return {"spacing": spacing, "channel_names": names if all(names) else ()}
+
+
+def _own_details(info: str) -> dict[str, Any]:
+    for line in str(info).splitlines():
+        if line.startswith(_INFO_KEY):
+            own = json.loads(line.removeprefix(_INFO_KEY))
+            return {
+                "channel_names": tuple(map(str, own["channel_names"])),
+                "classes": tuple(PixelClass(**entry) for entry in own["classes"]),
+                "background": int(own["background"]),
+            }
+    return {}

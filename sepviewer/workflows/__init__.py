@@ -1,0 +1,1 @@
+"""Each task once, with tiling, threads, progress and cancelling: the Python API."""

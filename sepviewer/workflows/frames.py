@@ -1,0 +1,145 @@
+"""Reading a time point as a model sees it: normalised, at its voxel size, mirrored at the edges."""
+
+import math
+import weakref
+
+import numpy as np
+
+from sepviewer.core import levels
+from sepviewer.core.convolution import reflected
+from sepviewer.core.resampling import interpolation
+from sepviewer.data.arrays import Array, Box, Floats, box_shape
+from sepviewer.data.errors import VoxelSizeError
+from sepviewer.data.image import Image, describe_spacing
+from sepviewer.data.stages import Margin, Normalise, Resample
+
+SAME_SIZE = 1.1
+"""Voxel sizes within this ratio count as equal."""
+MAX_RESAMPLING = 8.0
+
+_SAMPLE_PIXELS = 2**21
+_SAMPLE_PLANES = 16
+_PATCH = 255
+
+
+def sample_patches(image: Image, frame: int, channel: int) -> list[Array]:
+    """A bounded sample of one channel, spread over the volume, and the same on every call."""
+    depth, height, width = image.volume_shape
+    rows, columns = -(-height // _PATCH), -(-width // _PATCH)
+    planes = min(depth, max(_SAMPLE_PLANES, _SAMPLE_PIXELS // (height * width)))
+    chosen = ((2 * np.arange(planes) + 1) * depth // (2 * planes)).tolist()
+    if planes * height * width <= 2 * _SAMPLE_PIXELS:
+        return [np.asarray(image.data[frame, channel, z]) for z in chosen]
+    wanted = min(rows * columns, math.ceil(_SAMPLE_PIXELS / planes / _PATCH**2))
+    rng = np.random.default_rng(0)
+    patches = []
+    for z in chosen:
+        for place in np.sort(rng.choice(rows * columns, wanted, replace=False)).tolist():
+            y = max(0, min(place // columns * _PATCH, height - _PATCH))
+            x = max(0, min(place % columns * _PATCH, width - _PATCH))
+            patches.append(np.asarray(image.data[frame, channel, z, y : y + _PATCH, x : x + _PATCH]))
+    return patches
+
+
+class Exposures:
+    """Remembers the exposure of each channel and time point, for as long as its image lives."""
+
+    def __init__(self) -> None:
+        self._known = weakref.WeakKeyDictionary[Image, dict[tuple[int, int], levels.Exposure]]()
+
+    def of(self, image: Image, frame: int, channel: int) -> levels.Exposure:
+        known = self._known.setdefault(image, {})
+        if (frame, channel) not in known:
+            known[frame, channel] = levels.measure_exposure(sample_patches(image, frame, channel))
+        return known[frame, channel]
+
+
+def working_shape(image: Image, stage: Resample, volumetric: bool) -> tuple[int, ...]:
+    """The image's size at the model's voxel size. Slices stay as they are for 2D features."""
+    shape = []
+    for axis, (size, own, wanted) in enumerate(
+        zip(image.volume_shape, image.spacing, stage.spacing, strict=True)
+    ):
+        ratio = own / wanted if own and wanted and size > 1 and (axis or volumetric) else 1.0
+        difference = max(ratio, 1 / ratio)
+        if difference > MAX_RESAMPLING * (1 + 1e-6):
+            raise VoxelSizeError(
+                f"{image.name} states a voxel size of {describe_spacing(image.spacing)}, over "
+                f"{MAX_RESAMPLING:g} times off the model's {describe_spacing(stage.spacing)}. "
+                "If one of them is wrong, ignore the voxel size."
+            )
+        shape.append(size if difference < SAME_SIZE else max(1, round(size * ratio)))
+    return tuple(shape)
+
+
+class Frame:
+    """One time point of an image, on a grid of `shape`."""
+
+    def __init__(
+        self,
+        image: Image,
+        index: int,
+        stage: Normalise,
+        shape: tuple[int, ...],
+        exposures: Exposures,
+    ) -> None:
+        self.image, self.index, self.shape, self._levels = image, index, shape, stage.levels
+        self.scaling = tuple(
+            (trained.offset, trained.scale)
+            if stage.same_scale
+            else levels.offset_and_scale(exposures.of(image, index, trained.channel), trained)
+            for trained in stage.levels
+        )
+
+    def read(self, box: Box, margin: Margin) -> Floats:
+        """Return (C, Z, Y, X) finite values: `box` of this grid, and `margin` around it."""
+        taps = [
+            interpolation(reflected(span.start - extra, span.stop + extra, size), size, own)
+            for span, extra, size, own in zip(
+                box, margin, self.shape, self.image.volume_shape, strict=True
+            )
+        ]
+        source = tuple(tap.span for tap in taps)
+        block = self._normalised(source)
+        if self._may_have_gaps and np.isnan(block).any():
+            block = self._filled(source)
+        for axis in (3, 2, 1):
+            block = taps[axis - 1].apply(block, axis)
+        return np.ascontiguousarray(block)
+
+    def missing(self, box: Box) -> Array | None:
+        """Where, in a box of the image's own grid, no channel has a value; None if nowhere."""
+        if not self._may_have_gaps:
+            return None
+        gaps = ~np.isfinite(self._raw(box)).any(axis=0)
+        return gaps if gaps.any() else None
+
+    @property
+    def _may_have_gaps(self) -> bool:
+        return np.dtype(self.image.data.dtype).kind == "f"
+
+    def _raw(self, box: Box) -> list[Array]:
+        channels = [trained.channel for trained in self._levels]
+        if channels == list(range(self.image.channels)):
+            # One read, since a file's channels are often stored, and decoded, together.
+            return list(np.asarray(self.image.data[self.index, slice(None), *box]))
+        return [np.asarray(self.image.data[self.index, channel, *box]) for channel in channels]
+
+    def _normalised(self, box: Box) -> Floats:
+        block = np.empty((len(self._levels), *box_shape(box)), np.float32)
+        for raw, scaling, out in zip(self._raw(box), self.scaling, block, strict=True):
+            levels.normalise(raw, *scaling, out)
+        return block
+
+    def _filled(self, box: Box) -> Floats:
+        # A wider box, so that a gap is filled alike whichever tile it is seen from.
+        planes, *spans = box
+        wide = [
+            slice(max(0, span.start - levels.FILL_REACH), min(size, span.stop + levels.FILL_REACH))
+            for span, size in zip(spans, self.image.volume_shape[1:], strict=True)
+        ]
+        block = self._normalised((planes, *wide))
+        for volume, trained in zip(block, self._levels, strict=True):
+            levels.fill_gaps(volume, trained.median)
+        y, x = (slice(s.start - w.start, s.stop - w.start) for s, w in zip(spans, wide, strict=True))
+        return block[..., y, x]

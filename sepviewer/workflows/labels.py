@@ -1,0 +1,104 @@
+"""Turning label images and masks, as people have them, into sparse strokes."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from sepviewer.data.arrays import Array, Box, describe_shape
+from sepviewer.data.errors import SepviewerError
+from sepviewer.data.image import MAX_CLASS, Image
+from sepviewer.data.strokes import CELL, Corner, Strokes, split_into_cells
+from sepviewer.workflows.tiling import split
+
+_BLOCK = (1, 1, 32 * CELL, 32 * CELL)
+
+
+def as_strokes(labels: Any, image: Image) -> Strokes:
+    """Read strokes for `image`: 0 is unpainted, and 1… are classes."""
+    if isinstance(labels, Strokes) and labels.shape == image.label_shape:
+        return labels
+    source = LabelSource(labels, image, "strokes")
+    cells: dict[Corner, Array] = {}
+    for box in label_blocks(image):
+        cells.update(split_into_cells(_corner(box), source.numbers(box)))
+    return Strokes(image.label_shape, cells)
+
+
+def mask_as_strokes(mask: Any, within: Any, image: Image) -> Strokes:
+    """Read a full mask, in which 0 is background, and keep the part inside the field `within`.
+
+    Background becomes class 1. Values 1, 2… become classes 2, 3…, and 255 becomes class 2.
+    A model's own segmentation keeps its class numbers.
+    """
+    source = LabelSource(mask, image, "mask")
+    field = None if within is None else LabelSource(within, image, "field of view")
+    renumber = np.arange(MAX_CLASS + 1, dtype=np.uint8)
+    if not source.image.classes:
+        renumber += 1
+        renumber[MAX_CLASS] = 2
+    cells: dict[Corner, Array] = {}
+    for box in label_blocks(image):
+        numbers = renumber[source.numbers(box)]
+        if field:
+            numbers *= field.structure(box)
+        cells.update(split_into_cells(_corner(box), numbers))
+    return Strokes(image.label_shape, cells)
+
+
+def label_blocks(image: Image) -> list[Box]:
+    """Pieces of single slices that cover T, Z, Y, X, each starting at a cell of strokes."""
+    return split(image.label_shape, _BLOCK, (1, 1, CELL, CELL))
+
+
+class LabelSource:
+    """An Image or a plain array of labels, checked against the image that it describes."""
+
+    def __init__(self, labels: Any, image: Image, role: str) -> None:
+        if not isinstance(labels, Image):
+            axes = len(getattr(labels, "shape", "YX"))
+            named = "TCZYX" if axes > 4 else "TZYX"[-axes:]
+            labels = Image.from_array(labels, named, name=f"the {role}")
+        if labels.palette_indices is not None:
+            labels = dataclasses.replace(labels, data=labels.palette_indices)
+        self.image: Image = labels
+        # A stack of labels cannot say whether its pages are slices or time points.
+        given, wanted = labels.label_shape, image.label_shape
+        self._swapped = given != wanted and 1 in given[:2]
+        if ((given[1], given[0], *given[2:]) if self._swapped else given) != wanted:
+            raise SepviewerError(
+                f"The size of {labels.name} is {_size(given)}, but {image.name} is {_size(wanted)}."
+            )
+
+    def values(self, box: Box) -> Array:
+        frame, plane = (box[1].start, box[0].start) if self._swapped else _corner(box)[:2]
+        channels = np.asarray(self.image.data[frame, :, plane, *box[2:]])
+        if (channels[1:] != channels[0]).any():
+            raise SepviewerError(
+                f"{self.image.name} has {len(channels)} channels that differ; "
+                "labels are one channel of class numbers."
+            )
+        return channels[0]
+
+    def structure(self, box: Box) -> Array:
+        return self.values(box) != self.image.background
+
+    def numbers(self, box: Box) -> Array:
+        values = self.values(box)
+        with np.errstate(invalid="ignore"):
+            numbers = values.astype(np.uint8)
+        if values.dtype != np.uint8 and (wrong := numbers != values).any():
+            raise SepviewerError(
+                f"Labels are whole numbers from 0 to {MAX_CLASS}, "
+                f"but {self.image.name} holds {values[wrong][0]:g}."
+            )
+        return numbers
+
+
+def _corner(box: Box) -> Corner:
+    return tuple(span.start for span in box)
+
+
+def _size(shape: tuple[int, ...]) -> str:
+    axes = [(a, size) for a, size in zip("TZYX", shape, strict=True) if size > 1 or a in "YX"]
+    return f"{describe_shape(tuple(size for _, size in axes))} ({''.join(a for a, _ in axes)})"
