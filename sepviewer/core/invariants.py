@@ -43,6 +43,12 @@ def gaussian_taps(sigma: float, order: int, radius: int) -> Array:
     return curve * 2 * sigma**2 / (x**2 @ curve)
 
 
+def smoothing_factors(sigmas: Sequence[float]) -> list[Array]:
+    """2D Gaussians, as separable filters."""
+    radius = gaussian_radius(max(sigmas))
+    return [np.array([gaussian_taps(sigma, 0, radius) for sigma in sigmas])] * 2
+
+
 def derivative_factors(scales: Sequence[float], steps: Sequence[float]) -> list[Array]:
     """The separable filters whose responses `fill_invariants` reads."""
     orders = _ORDERS_2D if len(steps) == 2 else _ORDERS_3D

@@ -7,30 +7,36 @@ import numpy as np
 
 from sepviewer.core.simd import kernel, multiply
 from sepviewer.data.arrays import Array, Floats
+from sepviewer.data.stages import Network
 
 HIDDEN = (32,)
 STEPS = 400
 _BATCH = 512
 _RATE = 0.01
-_DECAY = 0.01
 _INPUT_NOISE = 0.2
-_CHUNK = 128  # pixels whose hidden units stay in the first-level cache
+_WEIGHT_DECAY = 5e-4
+_SELECTION = 1e-3  # group lasso on each feature's weights, for each pixel of its scale
+_KNEE, _OUTER_SLOPE = np.float32(1.0), np.float32(0.3)
+_CHUNK = 64  # pixels whose inputs and hidden units stay in the first-level cache
 
 
 class Scorer:
-    """A network's layers, packed for the kernel."""
+    """A network, packed for the kernel."""
 
-    def __init__(self, layers: Sequence[Floats]) -> None:
+    def __init__(self, network: Network) -> None:
+        layers = network.layers
+        self._scaling = np.array([network.centre, 1 / network.spread], np.float32)
         self._weights = np.concatenate([w[:, :-1].ravel() for w in layers], dtype=np.float32)
         self._biases = np.concatenate([w[:, -1] for w in layers], dtype=np.float32)
-        self._sizes = np.array([layers[0].shape[1] - 1, *map(len, layers)], np.int64)
+        self._sizes = np.array([network.inputs, *map(len, layers)], np.int64)
 
     def __call__(self, table: Floats, count: int) -> Floats:
         """Return (classes, count) logits for the first `count` columns of a feature table."""
         if len(table) != self._sizes[0] or count > table.shape[1] or table.dtype != np.float32:
             raise ValueError(f"a table of {table.shape} does not fit this network")
         logits = np.empty((self._sizes[-1], count), np.float32)
-        _forward(np.ascontiguousarray(table), self._weights, self._biases, self._sizes, logits)
+        table = np.ascontiguousarray(table)
+        _forward(table, self._scaling, self._weights, self._biases, self._sizes, logits)
         return logits
 
 
@@ -54,48 +60,48 @@ def strongest(scores: Floats, numbers: Array) -> Array:
 
 
 def fit_network(
-    rows: Floats, targets: Array, weights: Array, rng: np.random.Generator
-) -> Iterator[tuple[Floats, ...]]:
-    """Fit by Adam on class-balanced batches, yielding the layers ten times on the way.
+    rows: Floats, numbers: Array, weights: Array, scales: Floats, rng: np.random.Generator
+) -> Iterator[Network]:
+    """Fit by Adam on class-balanced batches, yielding the network ten times on the way.
 
-    `rows` is (pixels, features), `targets` counts classes from 0, and within a class each pixel
-    is drawn in proportion to its weight. The layers take raw features.
+    `rows` is (pixels, features) and `numbers` their classes. Within a class, each pixel is drawn
+    in proportion to its weight. A feature of a wide scale hardly varies along a stroke, so the
+    strokes hold few independent values of it; its weights are penalised in proportion.
     """
-    classes = int(targets.max()) + 1
-    chance = weights / np.bincount(targets, weights)[targets]
-    draws = rng.permutation(
-        np.searchsorted(np.cumsum(chance), np.linspace(0, classes, STEPS * _BATCH + 2)[1:-1])
-    ).reshape(STEPS, _BATCH)
+    classes, targets = np.unique(numbers, return_inverse=True)
+    chance = np.cumsum(weights / np.bincount(targets, weights)[targets])
+    evenly = np.linspace(0, chance[-1], STEPS * _BATCH + 2)[1:-1]
+    draws = rng.permutation(np.searchsorted(chance, evenly)).reshape(STEPS, _BATCH)
 
     typical = rows[draws[:16].ravel()]
-    mean = typical.mean(axis=0)
+    centre = typical.mean(axis=0)
     # The floor keeps a feature that is only rounding error from being magnified.
     spread = np.maximum(typical.std(axis=0), np.float32(1e-4))
-    noise = _INPUT_NOISE * spread * rng.standard_normal((8 * _BATCH, len(mean)), np.float32) - mean
+    scaling = np.array([centre, 1 / spread])
+    noise = _INPUT_NOISE * rng.standard_normal((8 * _BATCH, len(centre)), np.float32)
 
-    sizes = (len(mean), *HIDDEN, classes)
+    sizes = (len(centre), *HIDDEN, len(classes))
     shapes = [(outputs, inputs + 1) for inputs, outputs in itertools.pairwise(sizes)]
-    state = np.zeros((4, sum(a * b for a, b in shapes)), np.float32)
-    values, slopes, momentum, energy = state
+    values, slopes, momentum, energy = np.zeros((4, sum(a * b for a, b in shapes)), np.float32)
     layers, gradients = _split(values, shapes), _split(slopes, shapes)
     for layer in layers:
         layer[:, :-1] = rng.standard_normal(layer[:, :-1].shape) / np.sqrt(layer.shape[1])
 
+    inputs, first = np.empty((_BATCH, len(centre)), np.float32), layers[0][:, :-1]
     starts = rng.integers(len(noise) - _BATCH, size=STEPS)
     for step, (batch, start) in enumerate(zip(draws, starts, strict=True), 1):
-        inputs = rows.take(batch, axis=0)
-        inputs += noise[start : start + _BATCH]
-        inputs *= 1 / spread
+        _gather(rows, batch, scaling, noise[start:], inputs)
         backpropagate(layers, inputs.T, targets[batch], gradients)
+        lengths = np.sqrt(np.einsum("ij,ij->j", first, first))
+        gradients[0][:, :-1] += first * (_SELECTION * scales / (lengths + 1e-3))
+        slopes += _WEIGHT_DECAY * values
         momentum += 0.1 * (slopes - momentum)
         energy += 0.01 * (slopes * slopes - energy)
         rate = _RATE * min(1.0, 2 * (1 - (step - 1) / STEPS))
         unbiased = (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        values -= rate * (unbiased * momentum / (np.sqrt(energy) + 1e-8) + _DECAY * values)
+        values -= rate * unbiased * momentum / (np.sqrt(energy) + 1e-8)
         if step % (STEPS // 10) == 0:
-            first = layers[0][:, :-1] / spread
-            folded = np.column_stack([first, layers[0][:, -1] - first @ mean])
-            yield (folded, *(layer.copy() for layer in layers[1:]))
+            yield Network(centre, spread, tuple(w.copy() for w in layers), tuple(classes.tolist()))
 
 
 def backpropagate(
@@ -124,24 +130,45 @@ def _split(flat: Floats, shapes: list[tuple[int, int]]) -> list[Floats]:
 
 
 @kernel
-def _forward(table: Floats, weights: Floats, biases: Floats, sizes: Array, logits: Floats) -> None:
-    buffers = np.empty((2, sizes[1:].max(), _CHUNK), np.float32)
+def _compressed(value: float, centre: float, gain: float) -> float:
+    """Standardise, and flatten the tails so that a few strong edges do not rule the fit."""
+    standard = (value - centre) * gain
+    inner = min(max(standard, -_KNEE), _KNEE)
+    return inner + _OUTER_SLOPE * (standard - inner)
+
+
+@kernel
+def _gather(rows: Floats, batch: Array, scaling: Floats, noise: Floats, out: Floats) -> None:
+    centre, gain = scaling[0], scaling[1]
+    for i, pixel in enumerate(batch):
+        for j in range(len(centre)):
+            out[i, j] = _compressed(rows[pixel, j], centre[j], gain[j]) + noise[i, j]
+
+
+@kernel
+def _forward(
+    table: Floats, scaling: Floats, weights: Floats, biases: Floats, sizes: Array, logits: Floats
+) -> None:
+    buffers = np.zeros((2, max(sizes), _CHUNK), np.float32)
     for start in range(0, logits.shape[1], _CHUNK):
         width = min(_CHUNK, logits.shape[1] - start)
-        source, first_weight, first_bias = table[:, start : start + width], 0, 0
+        for j in range(len(table)):
+            feature, centre, gain = table[j, start:], scaling[0, j], scaling[1, j]
+            for i in range(width):
+                buffers[0, j, i] = _compressed(feature[i], centre, gain)
+        first_weight = first_bias = 0
         for layer in range(len(sizes) - 1):
             inputs, outputs = sizes[layer], sizes[layer + 1]
             matrix = weights[first_weight : first_weight + outputs * inputs]
-            units = buffers[layer % 2]
-            multiply(matrix.reshape(outputs, inputs), source, units[:outputs, :width])
+            source, units = buffers[layer % 2], buffers[1 - layer % 2]
+            multiply(matrix.reshape(outputs, inputs), source[:inputs], units[:outputs])
             for j in range(outputs):
-                unit, bias = units[j], biases[first_bias + j]
+                bias = biases[first_bias + j]
                 if layer + 2 < len(sizes):
-                    for i in range(width):
-                        unit[i] = max(unit[i] + bias, np.float32(0))
+                    for i in range(_CHUNK):
+                        units[j, i] = max(units[j, i] + bias, np.float32(0))
                 else:
                     result = logits[j, start:]
                     for i in range(width):
-                        result[i] = unit[i] + bias
-            source = units[:outputs, :width]
+                        result[i] = units[j, i] + bias
             first_weight, first_bias = first_weight + outputs * inputs, first_bias + outputs

@@ -111,23 +111,53 @@ class Invariants:
         return 1 + len(self.scales) * (2 + len(self.steps))
 
 
+@dataclass(frozen=True)
+class Texture:
+    """Features: the size of each slice's fine detail, averaged over neighbourhoods.
+
+    Detail is the Laplacian at each of `scales`; `pools` are the neighbourhoods' deviations.
+    """
+
+    scales: tuple[float, ...]
+    pools: tuple[float, ...]
+    kind: Literal["texture"] = "texture"
+
+    def __post_init__(self) -> None:
+        valid = self.scales and self.pools and all(0 < s < 64 for s in self.scales + self.pools)
+        _require(bool(valid), "its texture scales are invalid")
+
+    @property
+    def margin(self) -> Margin:
+        reach = gaussian_radius(max(self.scales)) + gaussian_radius(max(self.pools))
+        return 0, reach, reach
+
+    @property
+    def per_channel(self) -> int:
+        return len(self.scales) * len(self.pools)
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A head: dense layers with ReLU between them.
+    """A head: features less `centre`, over `spread`, compressed, through dense layers and ReLU.
 
     Each layer is (outputs, inputs + 1), with the bias last. The last has a row for each of
     `numbers`, the classes that were painted.
     """
 
+    centre: Floats
+    spread: Floats
     layers: tuple[Floats, ...]
     numbers: tuple[int, ...]
     kind: Literal["network"] = "network"
 
     def __post_init__(self) -> None:
-        valid = all(w.ndim == 2 and w.size and np.isfinite(w).all() for w in self.layers)
-        _require(valid and len(self.layers) > 0, "its network's weights are invalid")
-        inputs = [layer.shape[1] - 1 for layer in self.layers[1:]] + [len(self.numbers)]
-        _require([len(w) for w in self.layers] == inputs, "its network's layers do not fit")
+        finite = all(np.isfinite(w).all() for w in (self.centre, self.spread, *self.layers))
+        shaped = all(w.ndim == 2 and w.size for w in self.layers) and self.centre.ndim == 1
+        scaled = self.spread.shape == self.centre.shape and (self.spread > 0).all()
+        _require(finite and shaped and bool(scaled), "its network's weights are invalid")
+        inputs = [layer.shape[1] - 1 for layer in self.layers] + [len(self.numbers)]
+        fits = self.layers and [self.inputs, *map(len, self.layers)] == inputs
+        _require(bool(fits), "its network's layers do not fit")
 
     @property
     def margin(self) -> Margin:
@@ -135,16 +165,32 @@ class Network:
 
     @property
     def inputs(self) -> int:
-        return self.layers[0].shape[1] - 1
+        return len(self.centre)
 
 
-FeatureStage = Responses | Invariants
-Stage = Normalise | Resample | FeatureStage | Network
+@dataclass(frozen=True)
+class Decide:
+    """Smooths the head's scores within each slice, with a Gaussian of this deviation."""
+
+    smoothing: float
+    kind: Literal["decide"] = "decide"
+
+    def __post_init__(self) -> None:
+        _require(0 <= self.smoothing < 32, "its smoothing is invalid")
+
+    @property
+    def margin(self) -> Margin:
+        reach = gaussian_radius(self.smoothing) if self.smoothing else 0
+        return 0, reach, reach
+
+
+FeatureStage = Responses | Invariants | Texture
+Stage = Normalise | Resample | FeatureStage | Network | Decide
 
 
 @dataclass(frozen=True, eq=False)
 class ModelRecord:
-    """`stages` are, in order: Normalise, Resample, feature stages side by side, and a head."""
+    """`stages` are, in order: Normalise, Resample, feature stages side by side, head, Decide."""
 
     classes: tuple[PixelClass, ...]
     background: int
@@ -152,8 +198,8 @@ class ModelRecord:
     stages: tuple[Stage, ...]
 
     def __post_init__(self) -> None:
-        _require(len(self.stages) >= 4, "stages are missing")
-        kinds = (Normalise, Resample, *[FeatureStage] * (len(self.stages) - 3), Network)
+        _require(len(self.stages) >= 5, "stages are missing")
+        kinds = (Normalise, Resample, *[FeatureStage] * (len(self.stages) - 4), Network, Decide)
         _require(all(map(isinstance, self.stages, kinds)), "its stages are out of order")  # type: ignore[arg-type]
         used = [levels.channel for levels in self.normalise.levels]
         valid = 0 < len(used) <= MAX_CHANNELS and all(0 <= c < self.channels for c in used)
@@ -174,10 +220,14 @@ class ModelRecord:
 
     @property
     def features(self) -> tuple[FeatureStage, ...]:
-        return self.stages[2:-1]  # type: ignore[return-value]
+        return self.stages[2:-2]  # type: ignore[return-value]
 
     @property
     def head(self) -> Network:
+        return self.stages[-2]  # type: ignore[return-value]
+
+    @property
+    def decide(self) -> Decide:
         return self.stages[-1]  # type: ignore[return-value]
 
 

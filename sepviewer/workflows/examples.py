@@ -91,7 +91,7 @@ def cell_examples(
         moved = np.empty(order.size, np.int64)
         moved[order.ravel()] = np.arange(order.size)
         view = _exposed(_posed(block, pose, square), rng)
-        filled = features.fill(view, whole(order.shape), table)
+        filled = features.fill(features.prepare(view), whole(order.shape), table)
         chosen = np.concatenate([rng.permutation(m)[:_PER_CLASS] for m in members])
         rows.append(filled.T[moved[places[chosen]]])
         classes.append(numbers[chosen])

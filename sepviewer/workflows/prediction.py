@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from sepviewer.core.convolution import convolve, plan_filters
 from sepviewer.core.features import Features
+from sepviewer.core.invariants import smoothing_factors
 from sepviewer.core.network import Scorer, softmax, strongest
 from sepviewer.core.resampling import interpolation
 from sepviewer.data.arrays import Array, Box, Floats, box_shape
@@ -19,8 +21,8 @@ from sepviewer.workflows.tiling import run_tiles, split, thread_count
 
 # A tile is read once, with its margin. Its features are made in pieces that stay in cache.
 _TILE_2D, _TILE_3D = (1, 256, 1024), (32, 256, 256)
-_PIECE_2D, _PIECE_3D = (1, 16, 256), (4, 32, 128)
-_MULTIPLES = (4, 16, 128)
+_PIECE_2D, _PIECE_3D = (1, 16, 320), (4, 32, 160)
+_MULTIPLES = (4, 16, 32)
 
 
 class Predictor:
@@ -34,7 +36,9 @@ class Predictor:
             )
         self.record, self.image = record, image
         self._features = Features(record.features, len(record.normalise.levels))
-        self._scorer = Scorer(record.head.layers)
+        self._scorer = Scorer(record.head)
+        smoothing = record.decide.smoothing
+        self._smoother = plan_filters(smoothing_factors([smoothing])) if smoothing else None
         self._volumetric = self._features.margin[0] > 0
         self._shape = working_shape(image, record.resample, self._volumetric)
         self._exposures = exposures or Exposures()
@@ -111,19 +115,33 @@ class Predictor:
             interpolation(np.arange(span.start, span.stop), own, working)
             for span, own, working in zip(box, self.image.volume_shape, self._shape, strict=True)
         ]
-        region = tuple(tap.span for tap in taps)
-        block = self._frame(frame).read(region, self._features.margin)
-        logits = np.empty((len(self.record.head.numbers), *box_shape(region)), np.float32)
-        most = _PIECE_3D if self._volumetric else _PIECE_2D
-        if not hasattr(self._per_thread, "table"):
-            self._per_thread.table = self._features.new_table(math.prod(most))
-        for piece in split(logits.shape[1:], most, _MULTIPLES):
-            shape = box_shape(piece)
-            table = self._features.fill(block, piece, self._per_thread.table)
-            logits[:, *piece] = self._scorer(table, math.prod(shape)).reshape(-1, *shape)
+        logits = self._smoothed(frame, tuple(tap.span for tap in taps))
         for axis, tap in enumerate(taps, 1):
             logits = tap.apply(logits, axis)
         return np.ascontiguousarray(logits)
+
+    def _smoothed(self, frame: int, region: Box) -> Floats:
+        margin = self.record.decide.margin
+        wide = tuple(slice(s.start - m, s.stop + m) for s, m in zip(region, margin, strict=True))
+        scores = self._scores(frame, wide)
+        if self._smoother is None:
+            return scores
+        smoothed = np.empty((len(scores), *box_shape(region)), np.float32)
+        for rough, out in zip(scores, smoothed, strict=True):
+            convolve(self._smoother, rough, margin, out[None])
+        return smoothed
+
+    def _scores(self, frame: int, region: Box) -> Floats:
+        sources = self._features.prepare(self._frame(frame).read(region, self._features.margin))
+        scores = np.empty((len(self.record.head.numbers), *box_shape(region)), np.float32)
+        most = _PIECE_3D if self._volumetric else _PIECE_2D
+        if not hasattr(self._per_thread, "table"):
+            self._per_thread.table = self._features.new_table(math.prod(most))
+        for piece in split(scores.shape[1:], most, _MULTIPLES):
+            shape = box_shape(piece)
+            table = self._features.fill(sources, piece, self._per_thread.table)
+            scores[:, *piece] = self._scorer(table, math.prod(shape)).reshape(-1, *shape)
+        return scores
 
 
 def _channels(count: int) -> str:

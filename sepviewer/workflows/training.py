@@ -10,11 +10,13 @@ import numpy as np
 from sepviewer.core.features import Features
 from sepviewer.core.levels import training_levels
 from sepviewer.core.network import fit_network
+from sepviewer.data.arrays import Floats
 from sepviewer.data.bank import FilterBank, Separation
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import MAX_CHANNELS, Image, PixelClass, as_image
 from sepviewer.data.stages import (
     MAX_FEATURES,
+    Decide,
     FeatureStage,
     Invariants,
     ModelRecord,
@@ -22,6 +24,7 @@ from sepviewer.data.stages import (
     Normalise,
     Resample,
     Responses,
+    Texture,
 )
 from sepviewer.data.strokes import Strokes
 from sepviewer.workflows.banks import default_separation, voxel_steps
@@ -34,6 +37,8 @@ from sepviewer.workflows.separation import separate
 from sepviewer.workflows.tiling import run_tiles
 
 _SCALES = (0.7, 1.4, 2.8, 5.6, 11.2)
+_TEXTURE = Texture((0.7, 1.4), (4.0, 10.0))
+_SMOOTHING = 0.8
 
 
 @dataclass(frozen=True)
@@ -150,7 +155,7 @@ class Trainer:
             parts = run_tiles(examples_of, cells, threads, progress.part(0.1, 0.7))
             self._examples = {key: self._examples[key] for key in keys}
 
-        head = _fit_head(cells, parts, settings.seed, progress.part(0.7, 1))
+        head = _fit_head(cells, parts, features.scales, settings.seed, progress.part(0.7, 1))
         named = {entry.number: entry for entry in settings.classes}
         # One probability channel for every number up to the highest, so channel n − 1 is class n.
         listed = named.keys() | head.numbers if named else _filled_in(head.numbers)
@@ -158,7 +163,7 @@ class Trainer:
         background = settings.background or head.numbers[0]
         if background not in head.numbers:
             raise SepviewerError(f"The background, class {background}, has no strokes.")
-        all_stages = (normalise, resample, *stages, head)
+        all_stages = (normalise, resample, *stages, head, Decide(_SMOOTHING))
         return Model(ModelRecord(classes, background, reference.channels, all_stages))
 
     def _normalise(
@@ -184,20 +189,20 @@ def _feature_stages(
         bank = separate(bank, seed=settings.seed, progress=progress)
     if len(bank.factors) == 3 and image.volume_shape[0] == 1:
         raise SepviewerError(f"The bank is 3D, but {image.name} is a single slice; use a 2D bank.")
-    return (Responses(bank.factors), Invariants(_SCALES, steps)), bank
+    return (Responses(bank.factors), Invariants(_SCALES, steps), _TEXTURE), bank
 
 
 def _fit_head(
-    cells: list[PaintedCell], parts: list[Examples], seed: int, progress: Progress
+    cells: list[PaintedCell], parts: list[Examples], scales: Floats, seed: int, progress: Progress
 ) -> Network:
-    numbers, targets = np.unique(np.concatenate([p.numbers for p in parts]), return_inverse=True)
-    if len(numbers) < 2:
+    numbers = np.concatenate([part.numbers for part in parts])
+    if len(np.unique(numbers)) < 2:
         raise SepviewerError("A class is painted only on NaN pixels; paint it where there is data.")
     rows = np.concatenate([part.rows for part in parts])
     weights = np.concatenate([p.weights * c.weight for p, c in zip(parts, cells, strict=True)])
-    for done, layers in enumerate(fit_network(rows, targets, weights, np.random.default_rng(seed))):
-        progress((done + 1) / 10)
-        head = Network(layers, tuple(numbers.tolist()))
+    fits = fit_network(rows, numbers, weights, scales, np.random.default_rng(seed))
+    for done, head in enumerate(fits, 1):  # noqa: B007
+        progress(done / 10)
     return head
 
 
