@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sepviewer.workflows.model import Model as Model
     from sepviewer.workflows.model import load_model as load_model
     from sepviewer.workflows.progress import Progress as Progress
-    from sepviewer.workflows.separation import SeparableBank as SeparableBank
+    from sepviewer.workflows.separable import SeparableBank as SeparableBank
     from sepviewer.workflows.separation import separate as separate
     from sepviewer.workflows.training import train as train
 
@@ -27,7 +27,7 @@ _HOMES = {
     "Model": "workflows.model",
     "PixelClass": "data.image",
     "Progress": "workflows.progress",
-    "SeparableBank": "workflows.separation",
+    "SeparableBank": "workflows.separable",
     "SepviewerError": "data.errors",
     "load_model": "workflows.model",
     "read_bank": "workflows.banks",

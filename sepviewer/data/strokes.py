@@ -1,5 +1,6 @@
 """Painted labels, stored only where there is paint."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,22 +38,21 @@ class Strokes(RegionArray):
                 block[shared[0]] = cell[None, None][shared[1]]
         return block
 
-    def painted(self, corner: Corner, where: Array, numbers: Array | int) -> "Strokes":
-        """Set the pixels of a 2D mask whose first pixel is at `corner`; 0 erases."""
-        frame, plane, top, left = corner
-        patch = (slice(top, top + where.shape[0]), slice(left, left + where.shape[1]))
-        values = np.broadcast_to(numbers, where.shape)
+    def painted(self, corner: Corner, where: Array, number: int) -> "Strokes":
+        """Set the voxels of a ZYX mask whose first voxel is at `corner`; 0 erases."""
+        frame, front, top, left = corner
+        patch = (slice(top, top + where.shape[1]), slice(left, left + where.shape[2]))
+        rows, columns = (range(s.start - s.start % CELL, s.stop, CELL) for s in patch)
         cells = dict(self.cells)
-        for y in range(top - top % CELL, patch[0].stop, CELL):
-            for x in range(left - left % CELL, patch[1].stop, CELL):
-                key = (frame, plane, y, x)
-                shared = overlap(patch, _cell_box(key)[2:])
-                if shared is None or not where[shared[0]].any():
-                    continue
-                cell = cells.pop(key, _BLANK).copy()
-                np.copyto(cell[shared[1]], values[shared[0]], "unsafe", where[shared[0]])
-                if cell.any():
-                    cells[key] = cell
+        for (z, mask), y, x in itertools.product(enumerate(where, front), rows, columns):
+            key = (frame, z, y, x)
+            shared = overlap(patch, _cell_box(key)[2:])
+            if shared is None or not mask[shared[0]].any():
+                continue
+            cell = cells.pop(key, _BLANK).copy()
+            cell[shared[1]][mask[shared[0]]] = number
+            if cell.any():
+                cells[key] = cell
         return Strokes(self.shape, cells)
 
     def without(self, number: int) -> "Strokes":

@@ -15,7 +15,7 @@ from sepviewer.io.banks import read_arrays
 from sepviewer.io.files import PathLike, reading
 from sepviewer.io.resources import resource
 from sepviewer.workflows.frames import SAME_SIZE
-from sepviewer.workflows.separation import SeparableBank, separate
+from sepviewer.workflows.separable import SeparableBank
 
 COARSE_SECTIONS = 8.0
 """Slices more than this many pixels apart share too little to be filtered together."""
@@ -39,17 +39,17 @@ def builtin_bank(steps: tuple[float, ...]) -> FilterBank:
     return FilterBank(filters, f"Built-in {len(steps)}D")
 
 
-@functools.lru_cache(maxsize=16)
-def default_separation(steps: tuple[float, ...]) -> SeparableBank:
-    return separate(builtin_bank(steps))
-
-
 def read_bank(
     path: PathLike, key: str | None = None, filter_axis: int | None = None
 ) -> FilterBank | SeparableBank:
+    """Read a bank. A separable one stays separable.
+
+    `key` picks an array in a file that has several, and `filter_axis` says which axis counts the
+    filters. Each is needed only where the file leaves it open.
+    """
     path = Path(path)
     found = read_arrays(path)
     if isinstance(found, Separation):
-        return SeparableBank(found.factors, found.weights, found.error)
+        return SeparableBank.of(found)
     with reading(path, "a filter bank"):
         return FilterBank(np.moveaxis(found[key or next(iter(found))], filter_axis or 0, 0))

@@ -1,13 +1,14 @@
 """Turning label images and masks, as people have them, into sparse strokes."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from sepviewer.data.arrays import Array, Box, describe_shape
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.image import MAX_CLASS, Image
+from sepviewer.data.image import MAX_CLASS, Image, PixelClass
 from sepviewer.data.strokes import CELL, Corner, Strokes, split_into_cells
 from sepviewer.workflows.tiling import split
 
@@ -44,6 +45,11 @@ def mask_as_strokes(mask: Any, within: Any, image: Image) -> Strokes:
             numbers *= field.structure(box)
         cells.update(split_into_cells(_corner(box), numbers))
     return Strokes(image.label_shape, cells)
+
+
+def strokes_image(strokes: Strokes, image: Image, classes: Sequence[PixelClass]) -> Image:
+    """Strokes as an image that `write_image` saves and `train` takes."""
+    return Image.from_array(strokes, "TZYX", image.spacing, classes=tuple(classes))
 
 
 def label_blocks(image: Image) -> list[Box]:

@@ -1,89 +1,112 @@
-"""Separating a bank, and filtering with the result."""
+"""Separating a bank, and how its error falls with rank."""
 
+import functools
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sepviewer.core import cp
-from sepviewer.core.convolution import Plan, convolve, outer_products, plan_filters, reflected
-from sepviewer.core.resampling import selection
-from sepviewer.data.arrays import Array, ArrayLike, Box, Floats, describe_shape
+from sepviewer.data.arrays import describe_shape
 from sepviewer.data.bank import FilterBank, Separation
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.image import Image, as_image
-from sepviewer.io.banks import write_separation
-from sepviewer.io.files import PathLike
 from sepviewer.workflows.progress import Progress
-from sepviewer.workflows.tiling import run_tiles, split
+from sepviewer.workflows.separable import SeparableBank
 
 MAX_RANK = 256
 _DEFAULT_RANKS = {2: 25, 3: 16}
-_TILE_2D, _TILE_3D = (1, 64, 2048), (16, 64, 256)
 
 
-@dataclass(frozen=True, eq=False)
-class SeparableBank(Separation):
-    """R separable filters, and the (N, R) `weights` that mix them into a bank of N."""
+@dataclass(frozen=True)
+class SeparateSettings:
+    """What `separate` takes. With the bank, these fix the result.
 
-    @property
-    def filters(self) -> Floats:
-        """The separable filters written out, as (R, *size)."""
-        return outer_products(self.factors)
+    `rank` is by default 25 in 2D and 16 in 3D. `sparsity` goes from 0 to 1, at which 85 % of
+    the taps are zero. `ridge` keeps components from diverging. Sweeps stop once ten of them
+    lower the error by less than `tolerance`.
+    """
 
-    def reconstruct(self) -> FilterBank:
-        return FilterBank(np.tensordot(self.weights, self.filters, 1), "reconstruction")
+    rank: int | None = None
+    sparsity: float = 0.0
+    ridge: float = cp.RIDGE
+    tolerance: float = cp.TOLERANCE
+    seed: int = 0
 
-    def apply(
-        self, array: Any, *, threads: int | None = None, progress: Progress | None = None
-    ) -> Floats:
-        """Convolve with each separable filter, as `scipy.ndimage.convolve` with mode="reflect".
+    def __post_init__(self) -> None:
+        if not 0 <= self.sparsity <= 1:
+            raise SepviewerError(f"Sparsity goes from 0 to 1, not {self.sparsity}.")
+        if not (0 <= self.ridge <= 1 and 0 <= self.tolerance <= 1 and self.seed >= 0):
+            raise SepviewerError("The ridge and tolerance go from 0 to 1, and a seed from 0 up.")
 
-        Returns (R, *array.shape) float32. A 2D bank filters a stack slice by slice. An Image
-        counts as its TCZYX data.
-        """
-        data = array.data if isinstance(array, Image) else array
-        image = array if isinstance(array, Image) else as_image(array)
-        if len(data.shape) < len(self.factors):
+    def rank_for(self, bank: FilterBank) -> int:
+        most = highest_rank(bank)
+        if self.rank is None:
+            return min(_DEFAULT_RANKS[len(bank.size)], most)
+        if not isinstance(self.rank, numbers.Integral) or not 1 <= self.rank <= most:
             raise SepviewerError(
-                f"A 3D bank needs a stack, not an image of {describe_shape(data.shape)}."
+                f"The rank of a {describe_shape(bank.filters.shape)} bank is a whole number "
+                f"from 1 to {most}, not {self.rank}."
             )
-        out = np.empty((self.rank, *image.data.shape), np.float32)
-        plan = self._plan
-
-        def work(box: Box) -> None:
-            block = _with_margin(image.data, box, plan.margin)
-            convolve(plan, block, plan.margin, out[:, *box][:, 0, 0])
-
-        most = (1, 1, *(_TILE_3D if plan.margin[0] else _TILE_2D))
-        run_tiles(work, split(image.data.shape, most, (1, 1, 4, 4, 128)), threads, progress)
-        return out.reshape(self.rank, *data.shape)
-
-    def save(self, path: PathLike) -> None:
-        write_separation(Path(path), self)
-
-    @cached_property
-    def _plan(self) -> Plan:
-        return plan_filters(self.factors)
+        return int(self.rank)
 
 
-def separate(bank, rank=None, sparsity=0.0, seed=0, progress=None):
-    rank = rank or _DEFAULT_RANKS[len(bank.size)]
-    *_, solver = cp.alternate(bank.filters, rank, np.random.default_rng(seed), sparsity=sparsity)
-    found = solver.separation()
-    return SeparableBank(found.factors, found.weights, found.error)
+def highest_rank(bank: FilterBank) -> int:
+    return min(cp.highest_rank(bank.filters.shape), MAX_RANK)
 
 
-def _with_margin(data: ArrayLike, box: Box, margin: tuple[int, ...]) -> Floats:
-    taps = [
-        selection(reflected(span.start - extra, span.stop + extra, size))
-        for span, extra, size in zip(box[2:], margin, data.shape[2:], strict=True)
-    ]
-    block = np.asarray(data[*box[:2], *(tap.span for tap in taps)])[0, 0]
-    for axis in (2, 1, 0):
-        block = taps[axis].apply(block, axis)
-    return np.require(block, np.float32, "CA")
+def as_dense(bank: Any) -> FilterBank:
+    if isinstance(bank, Separation):
+        return SeparableBank.of(bank).reconstruct()
+    return bank if isinstance(bank, FilterBank) else FilterBank(bank)
+
+
+def separate(
+    bank: Any,
+    rank: int | None = None,
+    sparsity: float = 0.0,
+    *,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> SeparableBank:
+    """Approximate a bank by `rank` separable filters that all its filters share.
+
+    The other keywords are those of `SeparateSettings`.
+    """
+    progress = progress or Progress()
+    for solver in iterate(as_dense(bank), SeparateSettings(rank, sparsity, **settings)):
+        progress(solver.sweeps / (solver.sweeps + 100))  # the number of sweeps is open
+    return SeparableBank.of(solver.separation())
+
+
+def iterate(
+    bank: FilterBank, settings: SeparateSettings, start: Separation | None = None
+) -> Iterator[cp.Sweeps]:
+    """Yield the solver as it improves. Without a `start`, it ends where `separate` does."""
+    return cp.alternate(
+        bank.filters,
+        settings.rank_for(bank),
+        np.random.default_rng(settings.seed),
+        ridge=settings.ridge,
+        tolerance=settings.tolerance,
+        sparsity=settings.sparsity,
+        start=start,
+    )
+
+
+@functools.lru_cache(maxsize=8)
+def settled(bank: FilterBank, settings: SeparateSettings) -> SeparableBank:
+    """`separate`, remembered, so that training again does not separate again."""
+    return separate(bank, **vars(settings))
+
+
+def error_by_rank(bank: FilterBank, settings: SeparateSettings, most: int) -> Iterator[float]:
+    """Yield the error at ranks 1 to `most`, each started from the one before."""
+    best: Separation | None = None
+    for rank in range(1, most + 1):
+        *_, solver = iterate(bank, SeparateSettings(rank, seed=settings.seed), best)
+        # A lower rank's answer, with a zero filter added, is an answer at this rank too.
+        if best is None or solver.error < best.error:
+            best = solver.separation()
+        yield best.error

@@ -27,13 +27,13 @@ from sepviewer.data.stages import (
     Texture,
 )
 from sepviewer.data.strokes import Strokes
-from sepviewer.workflows.banks import default_separation, voxel_steps
+from sepviewer.workflows.banks import builtin_bank, voxel_steps
 from sepviewer.workflows.examples import Examples, PaintedCell, cell_examples, choose_cells
 from sepviewer.workflows.frames import Exposures, Frame, working_shape
 from sepviewer.workflows.labels import as_strokes, mask_as_strokes
 from sepviewer.workflows.model import Model
 from sepviewer.workflows.progress import Progress
-from sepviewer.workflows.separation import separate
+from sepviewer.workflows.separation import SeparateSettings, settled
 from sepviewer.workflows.tiling import run_tiles
 
 _SCALES = (0.7, 1.4, 2.8, 5.6, 11.2)
@@ -45,13 +45,14 @@ _SMOOTHING = 0.8
 class TrainSettings:
     """What `train` takes as keywords. None means automatic.
 
-    `bank` is a separable bank, or a dense one to separate at the default rank. `classes` gives
+    `bank` is a separable bank, or a dense one to separate by `separation`. `classes` gives
     names and colours, and `background` the number of the background class, by default the
     lowest. With `same_scale`, every image is scaled as the training images were, for when
     brightness itself is the signal.
     """
 
     bank: FilterBank | Separation | None = None
+    separation: SeparateSettings = SeparateSettings()
     classes: Sequence[PixelClass] = ()
     background: int | None = None
     same_scale: bool = False
@@ -72,8 +73,6 @@ def train(
 
     Each is a list with an Image or array for each image, and so is `within`, the fields of view
     of the masks. The other keywords are those of `TrainSettings`.
-
-    >>> model = train([image], [strokes])  # doctest: +SKIP
     """
     pictures = [as_image(image) for image in _one_each(images, "images", None)]
     if (strokes is None) == (masks is None):
@@ -126,7 +125,7 @@ class Trainer:
         # The first calibrated image sets the voxel size; those with none are taken to share it.
         reference = next((image for image in images if any(image.spacing)), images[0])
         resample = Resample(reference.spacing)
-        stages, bank = _feature_stages(reference, settings, progress.part(0, 0.1))
+        stages, bank = _feature_stages(reference, settings)
         features = Features(stages, len(normalise.levels))
         if features.count > MAX_FEATURES:
             raise SepviewerError(
@@ -152,7 +151,7 @@ class Trainer:
             return self._examples[key]
 
         with self._lock:
-            parts = run_tiles(examples_of, cells, threads, progress.part(0.1, 0.7))
+            parts = run_tiles(examples_of, cells, threads, progress.part(0, 0.7))
             self._examples = {key: self._examples[key] for key in keys}
 
         head = _fit_head(cells, parts, features.scales, settings.seed, progress.part(0.7, 1))
@@ -179,14 +178,10 @@ class Trainer:
         return Normalise(tuple(levels), settings.same_scale)
 
 
-def _feature_stages(
-    image: Image, settings: TrainSettings, progress: Progress
-) -> tuple[tuple[FeatureStage, ...], Separation]:
+def _feature_stages(image: Image, settings: TrainSettings) -> tuple[tuple[FeatureStage, ...], Separation]:
     steps, bank = voxel_steps(image), settings.bank
-    if bank is None:
-        bank = default_separation(steps)
-    elif not isinstance(bank, Separation):
-        bank = separate(bank, seed=settings.seed, progress=progress)
+    if not isinstance(bank, Separation):
+        bank = settled(bank or builtin_bank(steps), settings.separation)
     if len(bank.factors) == 3 and image.volume_shape[0] == 1:
         raise SepviewerError(f"The bank is 3D, but {image.name} is a single slice; use a 2D bank.")
     return (Responses(bank.factors), Invariants(_SCALES, steps), _TEXTURE), bank

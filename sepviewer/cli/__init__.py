@@ -1,0 +1,70 @@
+"""The command line. Each command's module has `add_arguments` and `run`.
+
+They import the workflows only when they run, so that `--help` answers at once.
+"""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import sepviewer
+from sepviewer.cli import info, predict, separate, train
+from sepviewer.data.errors import SepviewerError
+
+COMMANDS = {
+    module.__name__.rpartition(".")[2].replace("_", "-"): module
+    for module in (info, separate, train, predict)
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SepviewerError(f"{message[0].upper()}{message[1:]}; see {self.prog} --help.")
+
+
+def run(words: Sequence[str]) -> int:
+    if list(words) == ["--version"]:
+        print(f"sepviewer {sepviewer.__version__}")
+        return 0
+    try:
+        options = _parser().parse_args(words)
+        report = COMMANDS[options.command].run(options)
+    except SepviewerError as error:
+        if "--json" in words:
+            print(json.dumps({"error": str(error)}))
+        return refuse(str(error))
+    except KeyboardInterrupt:
+        refuse("Stopped. No file was left half-written.")
+        return 130
+    if options.json:
+        print(json.dumps(report.data, default=str))
+    elif report.lines:
+        print("\n".join(report.lines))
+    for message in report.errors:
+        refuse(message)
+    return 1 if report.errors else 0
+
+
+def refuse(message: str) -> int:
+    print(f"sepviewer: {' '.join(message.splitlines())}", file=sys.stderr)
+    return 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="sepviewer",
+        usage="sepviewer [FILE ...]\n       sepviewer COMMAND ...",
+        description="Segment microscopy images from a few strokes. "
+        "Without a command, opens the window on the files given.",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    commands = parser.add_subparsers(
+        dest="command", title="commands", metavar="COMMAND", prog="sepviewer", required=True
+    )
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser

@@ -1,0 +1,94 @@
+"""Options and output that the commands share."""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import sepviewer as sv
+from sepviewer.data.errors import SepviewerError
+from sepviewer.workflows.progress import Progress
+
+if TYPE_CHECKING:
+    from sepviewer.workflows.separation import SeparateSettings
+
+
+@dataclass(frozen=True)
+class Report:
+    """A command's result: `data` for --json, `lines` for people, and what failed on the way."""
+
+    data: Any
+    lines: list[str]
+    errors: list[str] = field(default_factory=list)
+
+
+def add_image_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--axes", help="correct the axes that `info` shows, such as TYX for ZYX")
+    parser.add_argument(
+        "--voxel-size", type=_sizes, metavar="[Z,]Y,X", help="correct the voxel size, in µm"
+    )
+
+
+def open_image(path: Path, options: argparse.Namespace) -> "sv.Image":
+    return sv.read_image(path, axes=options.axes, spacing=options.voxel_size)
+
+
+def add_output(parser: argparse.ArgumentParser, metavar: str, what: str, required: bool) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar=metavar, required=required, help=what)
+    parser.add_argument("--overwrite", action="store_true", help="replace what is there")
+
+
+def check_output(options: argparse.Namespace, *inputs: Path | None) -> None:
+    """Refuse before the work is done, not after."""
+    from sepviewer.io.files import protect_inputs
+
+    if (path := options.output) is None:
+        return
+    protect_inputs(path, inputs)
+    if path.exists() and not options.overwrite:
+        raise SepviewerError(f"{path} exists; use --overwrite to replace it.")
+    if not path.parent.is_dir():
+        raise SepviewerError(f"Cannot write {path}: there is no folder {path.parent}.")
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=int, metavar="N", help="default: every available core")
+
+
+def add_bank_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--key", help="which array of the bank's file to use")
+    parser.add_argument(
+        "--filter-axis", type=int, metavar="N", help="the axis that counts the filters: 0, or -1"
+    )
+    parser.add_argument("--rank", type=int, help="separable filters; default: 25 in 2D, 16 in 3D")
+    parser.add_argument("--sparsity", type=float, default=0.0, help="0 (default) to 1")
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def separate_settings(options: argparse.Namespace) -> "SeparateSettings":
+    from sepviewer.workflows.separation import SeparateSettings
+
+    return SeparateSettings(options.rank, options.sparsity, seed=options.seed)
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield Progress()
+        return
+    import rich.console
+    import rich.progress
+
+    with rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=1)
+        yield Progress(lambda fraction: bar.update(task, completed=fraction))
+
+
+def _sizes(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(float(part) for part in text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 1,0.33,0.33") from None

@@ -1,0 +1,23 @@
+"""Describe an image, a model or a bank."""
+
+import argparse
+from pathlib import Path
+
+from sepviewer.cli.common import Report, add_image_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE")
+    parser.add_argument("--series", type=int, default=0, help="which image of a file, from 0")
+    add_image_options(parser)
+
+
+def run(options: argparse.Namespace) -> Report:
+    from sepviewer.workflows.description import describe_file
+
+    found = [
+        describe_file(path, options.series, options.axes, options.voxel_size)
+        for path in options.files
+    ]
+    lines = [line for entry in found for line in entry.lines()]
+    return Report(found[0].facts if len(found) == 1 else [entry.facts for entry in found], lines)

@@ -1,0 +1,46 @@
+"""Segment images with a model, into a folder of calibrated TIFFs."""
+
+import argparse
+import time
+from pathlib import Path
+
+import sepviewer as sv
+from sepviewer.cli import common
+from sepviewer.data.errors import VoxelSizeError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE")
+    common.add_output(parser, "FOLDER", "where the results go", required=True)
+    parser.add_argument(
+        "--probabilities", action="store_true", help="write a channel per class, not class numbers"
+    )
+    parser.add_argument(
+        "--ignore-voxel-size", action="store_true", help="never resample to the model's voxel size"
+    )
+    common.add_image_options(parser)
+    common.add_threads(parser)
+
+
+def run(options: argparse.Namespace) -> common.Report:
+    from sepviewer.workflows.batch import BatchSettings, run_batch
+
+    model = sv.load_model(options.model)
+    model = model.without_voxel_size() if options.ignore_voxel_size else model
+    settings = BatchSettings(
+        options.probabilities, options.overwrite, options.axes, options.voxel_size, options.threads
+    )
+    start = time.perf_counter()
+    with common.progress_bar("Segmenting") as progress:
+        outcomes = list(run_batch(model, options.images, options.output, settings, progress))
+    results, lines, errors = [], [], []
+    for outcome in outcomes:
+        if outcome.error is None:
+            results.append({"image": outcome.image, "output": outcome.output, "notes": outcome.notes})
+            lines += [f"Saved {outcome.output}", *(f"  {note}" for note in outcome.notes)]
+        else:
+            remedy = " (--ignore-voxel-size)" * isinstance(outcome.error, VoxelSizeError)
+            errors.append(f"{outcome.error}{remedy}")
+            results.append({"image": outcome.image, "error": errors[-1]})
+    return common.Report({"results": results, "seconds": time.perf_counter() - start}, lines, errors)

@@ -1,0 +1,62 @@
+"""Train a model from images with strokes or masks."""
+
+import argparse
+import dataclasses
+import time
+from pathlib import Path
+
+import sepviewer as sv
+from sepviewer.cli import common
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE")
+    labels = parser.add_mutually_exclusive_group(required=True)
+    for group, name, meaning in (
+        (labels, "--labels", "strokes for each image: 0 is unpainted, 1, 2... are classes"),
+        (labels, "--masks", "a full mask for each image: 0 is background"),
+        (parser, "--within", "for each mask, the field of view in which it counts"),
+    ):
+        group.add_argument(name, type=Path, nargs="+", metavar="FILE", help=meaning)
+    common.add_output(parser, "MODEL", "where to save the model", required=True)
+    parser.add_argument("--background", type=int, metavar="CLASS", help="default: the lowest")
+    parser.add_argument(
+        "--same-scale", action="store_true", help="scale every image as the training images"
+    )
+    parser.add_argument("--bank", type=Path, help="default: the built-in bank")
+    common.add_bank_options(parser)
+    common.add_image_options(parser)
+    common.add_threads(parser)
+
+
+def run(options: argparse.Namespace) -> common.Report:
+    given = {"strokes": options.labels, "masks": options.masks, "within": options.within}
+    files = {role: paths for role, paths in given.items() if paths}
+    labelled = [path for paths in files.values() for path in paths]
+    common.check_output(options, *options.images, *labelled, options.bank)
+    images = [common.open_image(path, options) for path in options.images]
+    labels = {role: [sv.read_image(path) for path in paths] for role, paths in files.items()}
+    bank = options.bank and sv.read_bank(options.bank, options.key, options.filter_axis)
+    if isinstance(bank, sv.SeparableBank) and (options.rank or options.sparsity):
+        bank = bank.reconstruct()
+    start = time.perf_counter()
+    with common.progress_bar("Training") as progress:
+        model = sv.train(
+            images,
+            **labels,
+            bank=bank,
+            separation=common.separate_settings(options),
+            background=options.background,
+            same_scale=options.same_scale,
+            seed=options.seed,
+            threads=options.threads,
+            progress=progress,
+        )
+    seconds = time.perf_counter() - start
+    model.save(options.output)
+    notes = [f"{image.name}: {note}" for image in images for note in image.notes]
+    classes = [dataclasses.asdict(entry) for entry in model.classes]
+    return common.Report(
+        {"output": options.output, "classes": classes, "seconds": seconds, "notes": notes},
+        [*notes, f"Saved {options.output}: {len(classes)} classes, trained in {seconds:.1f} s"],
+    )

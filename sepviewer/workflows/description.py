@@ -1,0 +1,90 @@
+"""What a file holds, as facts and in words."""
+
+import dataclasses
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sepviewer.data.arrays import AXES, describe_shape
+from sepviewer.data.bank import Separation
+from sepviewer.data.image import Image, describe_spacing
+from sepviewer.io import banks, models
+from sepviewer.workflows.images import axes_of, read_image
+
+
+@dataclass(frozen=True)
+class Description:
+    facts: dict[str, Any]
+    words: dict[str, str]
+
+    def lines(self) -> list[str]:
+        rows = [f"  {label + ':':<12}{text}" for label, text in self.words.items() if text]
+        return [f"{self.facts['file']} ({self.facts['kind']})", *rows]
+
+
+def describe_file(
+    path: Path, series: int, axes: str | None, spacing: Sequence[float] | None
+) -> Description:
+    if path.suffix.lower() in banks.SUFFIXES:
+        kind, (facts, words) = "bank", _bank(path)
+    elif path.suffix == models.SUFFIX or zipfile.is_zipfile(path):
+        kind, (facts, words) = "model", _model(path)
+    else:
+        kind, (facts, words) = "image", _image(read_image(path, series, axes=axes, spacing=spacing))
+    return Description({"file": str(path), "kind": kind, **facts}, words)
+
+
+def describe_size(image: Image) -> str:
+    axes = axes_of(image)
+    sizes = describe_shape(tuple(image.data.shape[AXES.index(axis)] for axis in axes))
+    return f"{sizes} ({axes}), {image.data.dtype.name}"
+
+
+def _image(image: Image) -> tuple[dict[str, Any], dict[str, str]]:
+    facts = {
+        "sizes": dict(zip(AXES, image.data.shape, strict=True)),
+        "dtype": image.data.dtype.name,
+        "spacing_um": dict(zip("ZYX", image.spacing, strict=True)),
+        "channel_names": image.channel_names,
+        "notes": image.notes,
+    }
+    return facts, {
+        "size": describe_size(image),
+        "voxel size": describe_spacing(image.spacing),
+        "channels": ", ".join(image.channel_names),
+        "classes": ", ".join(f"{entry.number} {entry.name}" for entry in image.classes),
+        "note": " ".join(image.notes),
+    }
+
+
+def _model(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    record = models.read_model(path)
+    stages = [stage.kind for stage in record.stages]
+    facts = {
+        "classes": [dataclasses.asdict(entry) for entry in record.classes],
+        "background": record.background,
+        "channels": record.channels,
+        "spacing_um": dict(zip("ZYX", record.resample.spacing, strict=True)),
+        "stages": stages,
+    }
+    return facts, {
+        "classes": ", ".join(f"{entry.number} {entry.name}" for entry in record.classes),
+        "background": f"class {record.background}",
+        "channels": str(record.channels),
+        "voxel size": describe_spacing(record.resample.spacing),
+        "stages": ", ".join(stages),
+    }
+
+
+def _bank(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    found = banks.read_arrays(path)
+    if isinstance(found, Separation):
+        shape = (len(found.weights), *found.size)
+        facts = {"shape": shape, "rank": found.rank, "error": found.error}
+        words = {"filters": describe_shape(shape), "rank": str(found.rank)}
+        return facts, {**words, "error": f"{found.error:.4f}"}
+    shapes = {key: array.shape for key, array in found.items()}
+    listed = "; ".join(f"{key} is {describe_shape(shape)}" for key, shape in shapes.items())
+    return {"arrays": shapes}, {"arrays": listed}

@@ -1,0 +1,43 @@
+"""The samples of the first screen, each with strokes ready."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sepviewer.core.phantoms import neuron, paint_strokes
+from sepviewer.data.arrays import Array
+from sepviewer.data.image import Image
+from sepviewer.data.strokes import Strokes
+from sepviewer.io.resources import resource
+from sepviewer.workflows.images import read_image
+from sepviewer.workflows.labels import as_strokes
+from sepviewer.workflows.training import train
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    image: Image
+    strokes: Strokes
+    truth: Array | None = None
+
+
+def retina_sample() -> Sample:
+    """scikit-image's retina (Mikael Häggström, CC0); the strokes come from a ridge filter."""
+    from skimage import data
+
+    image = Image.from_array(data.retina(), "YXC", name="Retina (sample)")
+    return Sample(image, as_strokes(read_image(resource("samples/retina_strokes.png")), image))
+
+
+def neuron_sample() -> Sample:
+    """A generated stack, whose truth is known."""
+    rng = np.random.default_rng(3)
+    pixels, truth = neuron((25, 384, 384), 2.5, rng)
+    image = Image.from_array(pixels, "ZYX", (1.0, 0.4, 0.4), name="Neuron (sample)")
+    return Sample(image, as_strokes(paint_strokes(truth + 1, (9, 12, 15), 14, rng), image), truth)
+
+
+def warm_up() -> None:
+    """Load the compiled kernels or, on a first run, compile them, by doing a tiny job."""
+    pixels = np.random.default_rng(0).random((16, 16))
+    train([pixels], [1 + (pixels > 0.5)], threads=1).segment(pixels, threads=1)
