@@ -37,10 +37,14 @@ def run(options: argparse.Namespace) -> common.Report:
     results, lines, errors = [], [], []
     for outcome in outcomes:
         if outcome.error is None:
-            results.append({"image": outcome.image, "output": outcome.output, "notes": outcome.notes})
+            results.append(
+                {"image": outcome.image, "output": outcome.output, "notes": outcome.notes}
+            )
             lines += [f"Saved {outcome.output}", *(f"  {note}" for note in outcome.notes)]
         else:
             remedy = " (--ignore-voxel-size)" * isinstance(outcome.error, VoxelSizeError)
             errors.append(f"{outcome.error}{remedy}")
             results.append({"image": outcome.image, "error": errors[-1]})
-    return common.Report({"results": results, "seconds": time.perf_counter() - start}, lines, errors)
+    return common.Report(
+        {"results": results, "seconds": time.perf_counter() - start}, lines, errors
+    )

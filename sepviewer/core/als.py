@@ -166,7 +166,9 @@ def _contract(
         _outer(z, depth, y, height, lines)
         for i in range(width):
             at = i * line
-            sum_products(result + at, source + at, width * line, partial, line, depth * height, rank)
+            sum_products(
+                result + at, source + at, width * line, partial, line, depth * height, rank
+            )
         return
     for i in range(depth * height):
         sum_products(partial + i * line, source + i * width * line, line, x, line, width, rank)
@@ -267,6 +269,6 @@ def _inner(first: Floats, second: Floats) -> float:
     sums, line = np.empty(first.shape[1], np.float32), first.strides[0]
     sum_products(address(sums), address(first), line, address(second), line, len(first), len(sums))
     total = 0.0
-    for value in sums:
-        total += value
+    for i in range(len(sums)):
+        total += sums[i]
     return total

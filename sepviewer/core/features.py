@@ -56,7 +56,9 @@ class Features:
         """
         shape, row = box_shape(box), 0
         for sources in prepared:
-            for step, count, (source, margin) in zip(self._steps, self._counts, sources, strict=True):
+            for step, count, (source, margin) in zip(
+                self._steps, self._counts, sources, strict=True
+            ):
                 corner = [span.start + extra for span, extra in zip(box, margin, strict=True)]
                 step.fill(source, corner, shape, table[row : row + count], table[self.count :])
                 row += count
@@ -120,10 +122,13 @@ class _Texture(_Step):
     def prepare(self, channel: Floats, margin: Margin) -> tuple[Floats, Margin]:
         corner = np.subtract(margin, self._pools.margin)
         shape = channel.shape - 2 * corner
-        sizes, curvatures = np.empty((len(self._details), *shape), "f4"), np.empty((2, *shape), "f4")
+        sizes, curvatures = (
+            np.empty((len(self._details), *shape), "f4"),
+            np.empty((2, *shape), "f4"),
+        )
         for plan, size in zip(self._details, sizes, strict=True):
             convolve(plan, channel, corner.tolist(), curvatures)
-            np.abs(np.add(*curvatures, out=size), out=size)
+            np.abs(np.add(curvatures[0], curvatures[1], out=size), out=size)
         return sizes, self._pools.margin
 
     def fill(

@@ -14,8 +14,8 @@ FILL_REACH = 3
 """How far `fill_gaps` looks for valid pixels."""
 _LIMIT = 16.0  # normalised values are clipped here, which tames hot pixels
 _QUIETEST = 0.005  # noise, as a share of the scale, is never assumed to be below this
-# Over a million pixels, noise alone reaches a contrast of about 5.
-_EMPTY_CONTRAST, _FULL_CONTRAST = 8.0, 14.0
+# Over a million pixels, noise alone reaches a contrast of about 5, or 9 if correlated.
+_EMPTY_CONTRAST, _FULL_CONTRAST = 9.0, 14.0
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,8 @@ def _summarise_blocks(patch: Array) -> Array:
             if count > 2:
                 flat = least == most  # then rounding must not pass for signal
                 values[row, column] = least if flat else (total - least - most) / (count - 2)
-                twist = patch[y, x] - patch[y, x + 1] - patch[y + 1, x] + patch[y + 1, x + 1]
+                # From the corners, since the noise of neighbouring pixels is often correlated.
+                twist = patch[y, x] - patch[y, x + 2] - patch[y + 2, x] + patch[y + 2, x + 2]
                 roughness[row, column] = abs(twist) / 2
     # Against blocks two away, so that uneven lighting is not taken for structure.
     for row in range(2, height - 2):

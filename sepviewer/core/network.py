@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -130,7 +131,7 @@ def _split(flat: Floats, shapes: list[tuple[int, int]]) -> list[Floats]:
 
 
 @kernel
-def _compressed(value: float, centre: float, gain: float) -> float:
+def _compressed(value: Any, centre: Any, gain: Any) -> Any:
     """Standardise, and flatten the tails so that a few strong edges do not rule the fit."""
     standard = (value - centre) * gain
     inner = min(max(standard, -_KNEE), _KNEE)

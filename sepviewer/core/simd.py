@@ -167,7 +167,7 @@ def sum_products(
 
 
 @kernel
-def address(array: Floats) -> int:
+def address(array: Floats) -> Any:
     return np.int64(array.ctypes.data)
 
 

@@ -34,7 +34,7 @@ class Strokes(RegionArray):
         frames, planes = (range(s.start, s.stop, s.step) for s in box[:2])
         for corner, cell in self.cells.items():
             in_slices = corner[0] in frames and corner[1] in planes
-            if in_slices and (shared := overlap(box, _cell_box(corner))):
+            if in_slices and (shared := overlap(box, cell_box(corner))):
                 block[shared[0]] = cell[None, None][shared[1]]
         return block
 
@@ -46,7 +46,7 @@ class Strokes(RegionArray):
         cells = dict(self.cells)
         for (z, mask), y, x in itertools.product(enumerate(where, front), rows, columns):
             key = (frame, z, y, x)
-            shared = overlap(patch, _cell_box(key)[2:])
+            shared = overlap(patch, cell_box(key)[2:])
             if shared is None or not mask[shared[0]].any():
                 continue
             cell = cells.pop(key, _BLANK).copy()
@@ -79,7 +79,7 @@ def split_into_cells(corner: Corner, plane: Array) -> Iterator[tuple[Corner, Arr
         yield (frame, z, top + row * CELL, left + column * CELL), grid[row, column].copy()
 
 
-def _cell_box(corner: Corner) -> Box:
+def cell_box(corner: Corner) -> Box:
     return tuple(slice(at, at + n) for at, n in zip(corner, (1, 1, CELL, CELL), strict=True))
 
 

@@ -79,7 +79,9 @@ def read_npy(file: IO[bytes]) -> Array:
     """Read a NumPy array of numbers, checking the size that it claims before making room."""
     formats = np.lib.format
     old = formats.read_magic(file) == (1, 0)
-    shape, _, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(file)
+    shape, _, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
+        file
+    )
     if dtype.kind not in "buif":
         ragged = " (were its rows of different sizes?)" if dtype.hasobject else ""
         raise SepviewerError(f"It holds {dtype} values, not real numbers{ragged}.")

@@ -27,7 +27,9 @@ def read_picture(path: Path, index: int, lazy: bool) -> Image:
         count = getattr(picture, "n_frames", 1) if picture.format in ("PNG", "GIF") else 1
         if count * picture.width * picture.height > _MAX_PIXELS:
             raise SepviewerError(f"It has over {_MAX_PIXELS:,} pixels; save it as TIFF.")
-        x, y = (from_resolution(1 / d, "inch") if d else None for d in picture.info.get("dpi", (0, 0)))
+        x, y = (
+            from_resolution(1 / d, "inch") if d else None for d in picture.info.get("dpi", (0, 0))
+        )
         paletted = picture.mode == "P"
         indices = as_tczyx(np.asarray(picture), "YX") if paletted and count == 1 else None
         if count > 1:

@@ -57,7 +57,7 @@ class _Mapped(RegionArray):
     def __init__(self, path: Path, series: Any, byte_order: str) -> None:
         self.shape, self.dtype = tuple(series.shape), np.dtype(series.dtype)
         self._path, self._offset = path.resolve(), series.dataoffset
-        self._stored = self.dtype.newbyteorder(byte_order)  # type: ignore[call-overload]
+        self._stored = self.dtype.newbyteorder(byte_order)
 
     def read(self, box: Box) -> Array:
         with reading(self._path, KIND):

@@ -34,7 +34,7 @@ def imagej_options(image: Image) -> dict[str, Any]:
         "classes": [dataclasses.asdict(entry) for entry in image.classes],
         "background": image.background,
     }
-    metadata: dict[str, Any] = {"axes": "TZCYX", "Info": _INFO_KEY + json.dumps(own)}
+    metadata: dict[str, Any] = {"axes": "TZCYXS", "Info": _INFO_KEY + json.dumps(own)}
     if any(image.spacing):
         metadata["unit"] = "um" if x else "pixel"
         for key, size in (("yunit", y), ("zunit", z)):

@@ -57,12 +57,14 @@ def write_tiff(path: Path, like: Image) -> Iterator[TiffRegions]:
     else:
         options.update(photometric="minisblack")
     frames, channels, depth, height, width = like.data.shape
+    # Without an axis of samples, tifffile would take an image one pixel wide for one.
+    shape = (frames, depth, channels, height, width, *[1] * ("imagej" in options))
     with warnings.catch_warnings():
         # Past 4 GB, ImageJ's dialect describes only the first page, as ImageJ itself does.
         warnings.filterwarnings("ignore", ".*truncating ImageJ file")
         offset, _ = tifffile.imwrite(
             path,
-            shape=(frames, depth, channels, height, width),
+            shape=shape,
             dtype=dtype,
             returnoffset=True,
             **options,

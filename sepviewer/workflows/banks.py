@@ -1,7 +1,6 @@
 """The built-in banks, and banks from files."""
 
 import functools
-import math
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from sepviewer.core.generators import standardised
 from sepviewer.core.resampling import squeeze_axis
 from sepviewer.data.bank import FilterBank, Separation
-from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.banks import read_arrays
 from sepviewer.io.files import PathLike, reading
@@ -26,7 +24,9 @@ def voxel_steps(image: Image) -> tuple[float, ...]:
     z, y, x = image.spacing
     pixel = x or y
     ratios = (size / pixel if size and pixel else 1.0 for size in (z, y, x))
-    steps = tuple(1.0 if max(r, 1 / r) < SAME_SIZE else float(np.clip(r, 1 / 3, 1e3)) for r in ratios)
+    steps = tuple(
+        1.0 if max(r, 1 / r) < SAME_SIZE else float(np.clip(r, 1 / 3, 1e3)) for r in ratios
+    )
     return steps if image.volume_shape[0] > 1 and steps[0] <= COARSE_SECTIONS else steps[1:]
 
 

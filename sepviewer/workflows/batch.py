@@ -72,7 +72,9 @@ def output_paths(images: Sequence[Path], folder: Path, probabilities: bool) -> l
         seen[name.casefold()] += 1
         number = f"_{seen[name.casefold()]}" if seen[name.casefold()] > 1 else ""
         beside = "_classes" if path.parent == folder.resolve() else ""
-        results.append(folder / f"{name}{number}{'_probabilities' if probabilities else beside}.tif")
+        results.append(
+            folder / f"{name}{number}{'_probabilities' if probabilities else beside}.tif"
+        )
     return results
 
 

@@ -80,7 +80,9 @@ def cell_examples(
     block = frame.read(box, features.margin)
     table = features.new_table(math.prod(shape))
     members = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
-    shares = np.concatenate([np.full(min(len(m), _PER_CLASS), max(1, len(m) / _PER_CLASS)) for m in members])
+    shares = np.concatenate(
+        [np.full(min(len(m), _PER_CLASS), max(1, len(m) / _PER_CLASS)) for m in members]
+    )
     square = square and features.margin[1] == features.margin[2]
 
     rng = np.random.default_rng([seed, *cell.corner])

@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,9 @@ def sample_patches(image: Image, frame: int, channel: int) -> list[Array]:
         for place in np.sort(rng.choice(rows * columns, wanted, replace=False)).tolist():
             y = max(0, min(place // columns * _PATCH, height - _PATCH))
             x = max(0, min(place % columns * _PATCH, width - _PATCH))
-            patches.append(np.asarray(image.data[frame, channel, z, y : y + _PATCH, x : x + _PATCH]))
+            patches.append(
+                np.asarray(image.data[frame, channel, z, y : y + _PATCH, x : x + _PATCH])
+            )
     return patches
 
 
@@ -111,7 +114,7 @@ class Frame:
         """Where, in a box of the image's own grid, no channel has a value; None if nowhere."""
         if not self._may_have_gaps:
             return None
-        gaps = ~np.isfinite(self._raw(box)).any(axis=0)
+        gaps: Any = ~np.isfinite(self._raw(box)).any(axis=0)
         return gaps if gaps.any() else None
 
     @property
@@ -141,5 +144,7 @@ class Frame:
         block = self._normalised((planes, *wide))
         for volume, trained in zip(block, self._levels, strict=True):
             levels.fill_gaps(volume, trained.median)
-        y, x = (slice(s.start - w.start, s.stop - w.start) for s, w in zip(spans, wide, strict=True))
+        y, x = (
+            slice(s.start - w.start, s.stop - w.start) for s, w in zip(spans, wide, strict=True)
+        )
         return block[..., y, x]

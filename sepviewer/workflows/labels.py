@@ -47,6 +47,18 @@ def mask_as_strokes(mask: Any, within: Any, image: Image) -> Strokes:
     return Strokes(image.label_shape, cells)
 
 
+def carry_strokes(strokes: Strokes, image: Image) -> Strokes:
+    """The strokes for an image whose slices were renamed as time points, or the reverse."""
+    if strokes.shape == image.label_shape or not strokes.cells:
+        return Strokes(image.label_shape, strokes.cells)
+    if strokes.shape[1::-1] != image.label_shape[:2]:
+        raise SepviewerError("These axes would merge painted slices. Erase the strokes first.")
+    cells: dict[Corner, Array] = {
+        (z, t, y, x): cell for (t, z, y, x), cell in strokes.cells.items()
+    }
+    return Strokes(image.label_shape, cells)
+
+
 def strokes_image(strokes: Strokes, image: Image, classes: Sequence[PixelClass]) -> Image:
     """Strokes as an image that `write_image` saves and `train` takes."""
     return Image.from_array(strokes, "TZYX", image.spacing, classes=tuple(classes))

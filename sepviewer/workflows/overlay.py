@@ -9,10 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 from sepviewer.data.arrays import Array, Box, overlap
+from sepviewer.data.image import Image
 from sepviewer.workflows.prediction import Predictor
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.tiling import run_tiles
-from sepviewer.workflows.viewing import View
+from sepviewer.workflows.viewing import View, read_view
 
 LIVE_VOXELS = 2**26
 """The most that is computed for one view; what lies further from its centre is left blank."""
@@ -72,6 +73,12 @@ class LiveOverlay:
             while self._held > _CACHE_BYTES:
                 self._held -= self._tiles.popitem(last=False)[1].nbytes
         return block
+
+
+def result_picture(view: View, result: Image, progress: Progress) -> Array:
+    """The same picture as the live overlay's, from a finished segmentation."""
+    classes = read_view(view, result, progress)[0]
+    return classes * (classes != result.background)
 
 
 def _tiles_by_distance(view: View, visible: Box) -> tuple[list[Box], bool]:

@@ -1,11 +1,22 @@
-"""The brush."""
+"""The brush, and strokes as a view shows them."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from sepviewer.data.strokes import Strokes
+from sepviewer.data.arrays import Array
+from sepviewer.data.strokes import Strokes, cell_box
 from sepviewer.workflows.viewing import View, voxel_size
+
+
+def strokes_picture(view: View, strokes: Strokes) -> Array | None:
+    """The strokes in a view, or None if it holds none."""
+    picture = None
+    for corner, cell in strokes.cells.items():
+        if corner[0] == view.frame and view.starts[0] <= corner[1] < view.stops[0]:
+            picture = np.zeros(view.shape, np.uint8) if picture is None else picture
+            view.merge(picture, cell[None], cell_box(corner)[1:])
+    return picture
 
 
 def brush(

@@ -59,7 +59,9 @@ class Predictor:
         """(classes, z, y, x) in a box of the image; a class that was never painted gets 0."""
         numbers = [entry.number for entry in self.record.classes]
         result = np.zeros((len(numbers), *box_shape(box)), np.float32)
-        result[np.searchsorted(numbers, self.record.head.numbers)] = softmax(self._logits(frame, box))
+        result[np.searchsorted(numbers, self.record.head.numbers)] = softmax(
+            self._logits(frame, box)
+        )
         if (missing := self._frame(frame).missing(box)) is not None:
             result[:, missing] = np.equal(numbers, self.record.background)[:, None]
         return result

@@ -39,5 +39,8 @@ class Progress:
     def part(self, start: float, stop: float) -> Self:
         """The progress of a step that takes up this share of the work."""
         step = copy.copy(self)
-        step._start, step._length = self._start + start * self._length, (stop - start) * self._length
+        step._start, step._length = (
+            self._start + start * self._length,
+            (stop - start) * self._length,
+        )
         return step

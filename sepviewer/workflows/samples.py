@@ -6,7 +6,7 @@ import numpy as np
 
 from sepviewer.core.phantoms import neuron, paint_strokes
 from sepviewer.data.arrays import Array
-from sepviewer.data.image import Image
+from sepviewer.data.image import Image, PixelClass
 from sepviewer.data.strokes import Strokes
 from sepviewer.io.resources import resource
 from sepviewer.workflows.images import read_image
@@ -18,6 +18,7 @@ from sepviewer.workflows.training import train
 class Sample:
     image: Image
     strokes: Strokes
+    classes: tuple[PixelClass, ...]
     truth: Array | None = None
 
 
@@ -26,7 +27,8 @@ def retina_sample() -> Sample:
     from skimage import data
 
     image = Image.from_array(data.retina(), "YXC", name="Retina (sample)")
-    return Sample(image, as_strokes(read_image(resource("samples/retina_strokes.png")), image))
+    strokes = as_strokes(read_image(resource("samples/retina_strokes.png")), image)
+    return Sample(image, strokes, (PixelClass(2, "Vessel", "#f0f921"),))
 
 
 def neuron_sample() -> Sample:
@@ -34,7 +36,8 @@ def neuron_sample() -> Sample:
     rng = np.random.default_rng(3)
     pixels, truth = neuron((25, 384, 384), 2.5, rng)
     image = Image.from_array(pixels, "ZYX", (1.0, 0.4, 0.4), name="Neuron (sample)")
-    return Sample(image, as_strokes(paint_strokes(truth + 1, (9, 12, 15), 14, rng), image), truth)
+    strokes = as_strokes(paint_strokes(truth + 1, (9, 12, 15), 14, rng), image)
+    return Sample(image, strokes, (PixelClass(2, "Neuron", "#e69f00"),), truth)
 
 
 def warm_up() -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sepviewer.core.convolution import Plan, convolve, outer_products, plan_filters, reflected
 from sepviewer.core.resampling import selection
-from sepviewer.data.arrays import Array, ArrayLike, Box, Floats, describe_shape
+from sepviewer.data.arrays import ArrayLike, Box, Floats, describe_shape
 from sepviewer.data.bank import FilterBank, Separation
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, as_image
@@ -46,7 +46,9 @@ class SeparableBank(Separation):
         counts as its TCZYX data.
         """
         data = array.data if isinstance(array, Image) else array
-        image = array if isinstance(array, Image) else as_image(array)
+        if len(data.shape) == len(self.factors) == 3:  # a 3D bank says that these are no colours
+            array = Image.from_array(array, "ZYX")
+        image = as_image(array)
         if len(data.shape) < len(self.factors):
             raise SepviewerError(
                 f"A 3D bank needs a stack, not an image of {describe_shape(data.shape)}."
@@ -78,4 +80,4 @@ def _with_margin(data: ArrayLike, box: Box, margin: tuple[int, ...]) -> Floats:
     block = np.asarray(data[*box[:2], *(tap.span for tap in taps)])[0, 0]
     for axis in (2, 1, 0):
         block = taps[axis].apply(block, axis)
-    return np.require(block, np.float32, "CA")
+    return np.require(block, np.float32, ["C", "A"])

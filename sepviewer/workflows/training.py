@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ class TrainSettings:
     """
 
     bank: FilterBank | Separation | None = None
-    separation: SeparateSettings = SeparateSettings()
+    separation: SeparateSettings = field(default_factory=SeparateSettings)
     classes: Sequence[PixelClass] = ()
     background: int | None = None
     same_scale: bool = False
@@ -178,7 +178,9 @@ class Trainer:
         return Normalise(tuple(levels), settings.same_scale)
 
 
-def _feature_stages(image: Image, settings: TrainSettings) -> tuple[tuple[FeatureStage, ...], Separation]:
+def _feature_stages(
+    image: Image, settings: TrainSettings
+) -> tuple[tuple[FeatureStage, ...], Separation]:
     steps, bank = voxel_steps(image), settings.bank
     if not isinstance(bank, Separation):
         bank = settled(bank or builtin_bank(steps), settings.separation)

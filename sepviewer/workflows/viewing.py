@@ -33,9 +33,7 @@ class View:
     normal: int | None
 
     @classmethod
-    def flat(
-        cls, image: Image, frame: int, normal: int, depth: int | None, visible: Box
-    ) -> "View":
+    def flat(cls, image: Image, frame: int, normal: int, depth: int | None, visible: Box) -> "View":
         """The slice at `depth` or, for None, the projection; whole, or else around `visible`."""
         sizes = image.volume_shape
         starts, stops, steps = [0, 0, 0], list(sizes), [1, 1, 1]
@@ -93,7 +91,10 @@ class View:
 def voxel_size(image: Image) -> tuple[float, ...]:
     """(z, y, x) in µm, or in pixels for an image that has no pixel size."""
     z, y, x = image.spacing
-    return (z or x, y or x, x) if x else (1.0, 1.0, 1.0)
+    if not x:
+        return 1.0, 1.0, 1.0
+    # A file whose sizes are out of all proportion would otherwise be drawn as a line.
+    return (*(size if size and 1e-3 < size / x < 1e3 else x for size in (z, y)), x)
 
 
 def read_view(view: View, image: Image, progress: Progress) -> Array:
@@ -134,7 +135,7 @@ def automatic_contrast(image: Image, frame: int, channel: int) -> Contrast:
     low = values[len(values) // 1000]
     # The top is taken among the pixels above black, since a stack can be nearly all zeros.
     above = values[np.searchsorted(values, low, side="right") :]
-    low, high = (low, above[-1 - len(above) // 2000]) if len(above) else (values[0], values[-1])
+    low, high = (low, above[-1 - len(above) // 20_000]) if len(above) else (values[0], values[-1])
     return Contrast((float(low), float(high)), (float(values[0]), float(values[-1])))
 
 

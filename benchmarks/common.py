@@ -1,0 +1,52 @@
+"""Timing, data and tables for the benchmarks."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import sepviewer as sv
+
+
+def data_folder():
+    folder = Path(os.environ.get("SEPVIEWER_DATA", "unset"))
+    if not (folder / "tasks.json").exists():
+        sys.exit("This benchmark needs the public test data: set SEPVIEWER_DATA to its folder.")
+    return folder
+
+
+def tasks():
+    return json.loads((data_folder() / "tasks.json").read_text())
+
+
+def read(name):
+    return sv.read_image(data_folder() / name)
+
+
+def structure(name):
+    """The non-zero pixels of a truth or mask file, as ZYX."""
+    return np.asarray(read(name))[0].any(axis=0)
+
+
+def timed(work):
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def fastest(*rivals, rounds=7):
+    """Each one's best time. They take turns, so that a busy spell on the machine hits all alike."""
+    return np.min([[timed(work)[0] for work in rivals] for _ in range(rounds)], axis=0)
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*titles):
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))

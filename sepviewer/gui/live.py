@@ -1,0 +1,114 @@
+"""Keeps the model in step with the strokes, and the overlay in step with the model and the view."""
+
+import dataclasses
+
+from PySide6.QtCore import QObject, QTimer
+
+from sepviewer.data.arrays import Array
+from sepviewer.data.errors import Cancelled, SepviewerError, VoxelSizeError
+from sepviewer.gui.jobs import Job, JobRunner
+from sepviewer.gui.state import Overlay, Workspace
+from sepviewer.workflows.overlay import LiveOverlay, result_picture
+from sepviewer.workflows.prediction import Predictor
+from sepviewer.workflows.training import Trainer
+
+
+class LiveSegmentation(QObject):
+    def __init__(self, state: Workspace, jobs: JobRunner, parent: QObject) -> None:
+        super().__init__(parent)
+        self._state, self._jobs = state, jobs
+        self._trainer = Trainer()
+        self._tiles: tuple[object, LiveOverlay] | None = None
+        # One edit can change both classes and strokes; the timer makes that one request.
+        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon.timeout.connect(self._train)
+        events = state.events
+        for signal in (state.strokes_changed, events.settings, events.classes, events.loaded_model):
+            signal.connect(self._outdate)
+        for signal in (state.result_changed, events.view, events.ignore_voxel_size):
+            signal.connect(self._render)
+        self._outdate()
+
+    def _outdate(self) -> None:
+        self._state.training = True
+        self._jobs.cancel("train")
+        self._jobs.cancel("overlay")
+        self._soon.start()
+
+    def _train(self) -> None:
+        state = self._state
+        images = [document.image for document in state.documents]
+        strokes = [document.strokes for document in state.documents]
+        painted = {number for entry in strokes for number in entry.counts}
+        if len(painted) < 2:
+            if not painted and state.loaded_model:
+                state.adopt_model(state.loaded_model)
+                return
+            names = [entry.name for entry in state.classes if entry.number not in painted]
+            wanted = " and on ".join(f"“{name}”" for name in names[: 2 - len(painted)])
+            advice = f"Paint a few strokes on {wanted}." if names else "Add a second class."
+            state.adopt_model(None, advice)
+            return
+        settings = dataclasses.replace(state.settings, classes=state.classes)
+
+        def failed(error: Exception) -> None:
+            stopped = isinstance(error, Cancelled)
+            state.adopt_model(None, "Stopped. Paint a stroke to go on." if stopped else str(error))
+            self._report(error)
+
+        self._jobs.submit(
+            "train",
+            lambda job: self._trainer.fit(images, strokes, settings, progress=job.progress),
+            state.adopt_model,
+            label="Learning from the strokes",
+            failed=failed,
+        )
+
+    def _render(self) -> None:
+        state = self._state
+        view, model, document, visible = state.view, state.model, state.document, state.visible
+        state.voxel_size_refused = False
+        if not (view and model and document and view.image is document.image):
+            self._jobs.cancel("overlay")
+            state.overlay = None
+            return
+        result, ignore = document.result, state.ignore_voxel_size
+
+        def work(job: Job) -> str:
+            if result:
+                job.publish(result_picture(view, result, job.progress))
+                return " ".join(result.notes)
+            # Overlay jobs run one at a time, so this needs no lock.
+            if not self._tiles or self._tiles[0] != (model, view.image, ignore):
+                record = (model.without_voxel_size() if ignore else model).record
+                predictor = Predictor(record, view.image, self._trainer.exposures)
+                self._tiles = (model, view.image, ignore), LiveOverlay(predictor)
+            overlay = self._tiles[1]
+            if overlay.render(view, visible, job.publish, job.progress):
+                return " ".join(overlay.predictor.notes)
+            return (
+                "The live overlay covers the middle of this view. Zoom in, or segment everything."
+            )
+
+        def show(picture: Array) -> None:
+            state.overlay = Overlay(view, picture)
+
+        def failed(error: Exception) -> None:
+            if not isinstance(error, Cancelled):
+                state.overlay, state.advice = None, str(error)
+                state.voxel_size_refused = isinstance(error, VoxelSizeError)
+                self._report(error)
+
+        self._jobs.submit(
+            "overlay",
+            work,
+            lambda advice: setattr(state, "advice", advice),
+            label="Updating the overlay",
+            preview=show,
+            failed=failed,
+        )
+
+    def _report(self, error: Exception) -> None:
+        """A refusal is advice, shown in the page; a dialog after every stroke would be a pest."""
+        if not isinstance(error, SepviewerError | Cancelled):
+            self._jobs.failed.emit(error)

@@ -1,0 +1,126 @@
+"""The menu bar, and with it every keyboard shortcut."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QMenu, QMessageBox
+
+import sepviewer
+from sepviewer.gui import dialogs
+from sepviewer.gui.opening import open_images, open_sample
+from sepviewer.gui.state import Tool
+from sepviewer.workflows.samples import neuron_sample, retina_sample
+
+if TYPE_CHECKING:
+    from sepviewer.gui.window import MainWindow
+
+_Key = QKeySequence.StandardKey
+_MOUSE = {
+    "Zoom": "Wheel",
+    "Move the image": "Right drag",
+    "Step through slices": "Ctrl+wheel",
+    "Choose a class": "1 to 9",
+}
+
+
+class Menus:
+    def __init__(self, window: "MainWindow") -> None:
+        self._window, self._state = window, window.state
+        self.actions: dict[str, QAction] = {}
+        self._conditions: dict[QAction, Callable[[], object]] = {}
+        bar = window.menuBar()
+        self._file(bar.addMenu("&File"))
+        self._edit(bar.addMenu("&Edit"))
+        self._view(bar.addMenu("&View"))
+        menu = bar.addMenu("&Help")
+        self._add(menu, "Shortcuts", self._show_shortcuts, "F1")
+        self._add(menu, "About sepviewer", self._show_about)
+        for signal in (self._state.events, self._state.strokes_changed):
+            signal.connect(self._refresh, max_args=0)
+        self._refresh()
+
+    def _file(self, menu: QMenu) -> None:
+        window, state, results = self._window, self._state, self._window.results
+
+        def open_chosen() -> None:
+            open_images(state, window.jobs, dialogs.choose_images(window))
+
+        def trained() -> object:
+            return state.model and state.document
+
+        self._add(menu, "Open images…", open_chosen, _Key.Open)
+        samples = menu.addMenu("Open a sample")
+        for name, make in (("Retina (2D)", retina_sample), ("Neuron (3D)", neuron_sample)):
+            self._add(samples, name, partial(open_sample, state, window.jobs, make))
+        self._add(menu, "Open a model…", results.open_model)
+        self._add(menu, "Import strokes…", results.import_strokes, when=lambda: state.document)
+        menu.addSeparator()
+        self._add(menu, "Export classes…", results.export, "Ctrl+E", trained)
+        self._add(menu, "Export probabilities…", partial(results.export, True), when=trained)
+        self._add(menu, "Export strokes…", results.export_strokes, when=lambda: state.document)
+        self._add(menu, "Save the model…", results.save_model, when=lambda: state.model)
+        menu.addSeparator()
+        self._add(menu, "Quit", window.close, "Ctrl+Q")
+
+    def _edit(self, menu: QMenu) -> None:
+        state = self._state
+
+        def resize(change: int) -> None:
+            step = change * max(1, state.brush_size // 5)
+            state.brush_size = min(60, max(1, state.brush_size + step))
+
+        self._add(menu, "Undo", state.undo, _Key.Undo, lambda: state.can_undo)
+        self._add(menu, "Redo", state.redo, _Key.Redo, lambda: state.can_redo)
+        menu.addSeparator()
+        for name, tool in (("Brush", Tool.BRUSH), ("Eraser", Tool.ERASER), ("Move", Tool.PAN)):
+            self._add(menu, name, partial(setattr, state, "tool", tool), name[0])
+        self._add(menu, "Smaller brush", partial(resize, -1), "[")
+        self._add(menu, "Larger brush", partial(resize, 1), "]")
+        for index in range(9):
+            action = QAction(self._window, shortcut=QKeySequence(str(index + 1)))
+            action.triggered.connect(lambda _, i=index: self._window.segment.classes.select(i))
+            self._window.addAction(action)
+
+    def _view(self, menu: QMenu) -> None:
+        state, viewport = self._state, self._window.viewport
+        self._add(menu, "Fit the image", viewport.canvas.fit, "Ctrl+0")
+        self._add(menu, "Next slice", partial(viewport.step, 1), "PgUp")
+        self._add(menu, "Previous slice", partial(viewport.step, -1), "PgDown")
+        menu.addSeparator()
+        self._add(menu, "Dark theme", lambda: setattr(state, "dark", not state.dark))
+        self.actions["Dark theme"].setCheckable(True)
+
+    def _add(
+        self,
+        menu: QMenu,
+        text: str,
+        call: Callable[[], object],
+        key: str | QKeySequence.StandardKey = "",
+        when: Callable[[], object] | None = None,
+    ) -> None:
+        action = self.actions[text] = menu.addAction(text)
+        action.setShortcuts([QKeySequence(key)] if isinstance(key, str) else key)
+        action.triggered.connect(lambda: call())
+        if when:
+            self._conditions[action] = when
+
+    def _refresh(self) -> None:
+        for action, condition in self._conditions.items():
+            action.setEnabled(bool(condition()))
+        self.actions["Dark theme"].setChecked(self._state.dark)
+
+    def _show_shortcuts(self) -> None:
+        native = QKeySequence.SequenceFormat.NativeText
+        keys = {text: action.shortcut().toString(native) for text, action in self.actions.items()}
+        rows = (
+            f"<tr><td>{text.removesuffix('…')}</td><td>&emsp;<b>{key}</b></td></tr>"
+            for text, key in {**_MOUSE, **keys}.items()
+            if key
+        )
+        QMessageBox.about(self._window, "Shortcuts", f"<table>{''.join(rows)}</table>")
+
+    def _show_about(self) -> None:
+        text = f"sepviewer {sepviewer.__version__}\n\nLog file: {dialogs.log_path()}"
+        QMessageBox.about(self._window, "About sepviewer", text)

@@ -1,0 +1,1 @@
+"""One module for each step. Pages share the workspace, and never call each other."""

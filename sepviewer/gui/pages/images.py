@@ -1,0 +1,178 @@
+"""The Images step: what is open, its axes and voxel size, and how its channels look."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import QLineEdit, QListWidget, QVBoxLayout, QWidget
+from superqt import QDoubleRangeSlider
+
+from sepviewer.data.errors import SepviewerError
+from sepviewer.data.image import Image
+from sepviewer.gui import dialogs
+from sepviewer.gui.jobs import JobRunner
+from sepviewer.gui.opening import new_document, open_images
+from sepviewer.gui.state import ChannelLook, Document, Workspace
+from sepviewer.gui.views import controls
+from sepviewer.gui.views.controls import Choice, button, checkbox, column, form, label, row
+from sepviewer.gui.views.page import Page
+from sepviewer.workflows.description import describe_size
+from sepviewer.workflows.images import axes_of, with_axes, with_spacing
+from sepviewer.workflows.labels import carry_strokes
+
+_AXIS_NAMES = {"T": "time", "C": "channels", "Z": "slices"}
+_SLIDER_STEPS = 1000
+
+
+class ImagesPage(Page):
+    title = "Images"
+
+    def __init__(self, state: Workspace, jobs: JobRunner) -> None:
+        super().__init__(state, jobs)
+        self.open_button = button(
+            "Open images…",
+            lambda: open_images(state, jobs, dialogs.choose_images(self)),
+            role="main",
+        )
+        self.list = QListWidget()
+        self.list.setFixedHeight(100)
+        self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.close_button = button("Close this image", self._close)
+        self.summary, self.notes = label(role="hint"), label(role="advice")
+        self.axes = Choice({}, self._set_axes, "What the file's pages are")
+        self.sizes = [QLineEdit(placeholderText="?") for _ in "zyx"]
+        self._axes_row = form({"Pages are": self.axes})
+        self._channels = QVBoxLayout(channels := QWidget())
+        self._channels.setContentsMargins(0, 0, 0, 0)
+        self._captions = captions = [label(axis, wrap=False) for axis in "zyx"]
+        self._details = column(
+            self.list,
+            self.summary,
+            self.notes,
+            self._axes_row,
+            label("Voxel size, µm", "heading"),
+            row(*itertools.chain(*list(zip(captions, self.sizes, strict=True))[::-1])),
+            label("Contrast", "heading"),
+            channels,
+            self.close_button,
+        )
+        self._empty = label("Nothing is open yet.", "hint")
+        self.arrange(self.open_button, self._empty, self._details)
+
+        self.list.currentRowChanged.connect(self._choose)
+        for field in self.sizes:
+            field.editingFinished.connect(self._set_spacing)
+        for signal in (state.events.documents, state.events.document, state.image_changed):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        documents, document = self.state.documents, self.state.document
+        self._details.setVisible(document is not None)
+        self._empty.setVisible(document is None)
+        controls.clear(self._channels)
+        if document is None or document not in documents:
+            return
+        with QSignalBlocker(self.list):
+            self.list.clear()
+            self.list.addItems([entry.image.name for entry in documents])
+            self.list.setCurrentRow(documents.index(document))
+        image = document.image
+        unit = "" if image.spacing[2] else ". It has no voxel size, so sizes are in pixels."
+        self.summary.setText(describe_size(image) + unit)
+        controls.show_text(self.notes, " ".join(image.notes))
+        own = axes_of(image)[:-2]
+        orders = map("".join, itertools.permutations("TCZ", len(own)))
+        self.axes.set_options({", ".join(map(_AXIS_NAMES.__getitem__, o)): o for o in orders})
+        self.axes.show_value(own)
+        self._axes_row.setVisible(bool(own))
+        for field, size in zip(self.sizes, image.spacing, strict=True):
+            field.setText(f"{size:.6g}" if size else "")
+            field.setCursorPosition(0)
+        for widget in (self._captions[0], self.sizes[0]):
+            widget.setVisible(image.volume_shape[0] > 1)
+        for channel, look in enumerate(document.looks):
+            self._channels.addWidget(self._channel_row(channel, look))
+
+    def _channel_row(self, channel: int, look: ChannelLook) -> QWidget:
+        shown = checkbox(look.name[:24], lambda on: self.state.set_look(channel, visible=on))
+        shown.setChecked(look.visible)
+        low, high = look.contrast.extent
+        slider, numbers = (
+            QDoubleRangeSlider(Qt.Orientation.Horizontal),
+            label(role="hint", wrap=False),
+        )
+        slider.setRange(0, _SLIDER_STEPS)
+        slider.setValue([_SLIDER_STEPS * (v - low) / (high - low) for v in look.contrast.limits])
+        numbers.setText("{:.5g} to {:.5g}".format(*look.contrast.limits))
+
+        def moved(ends: tuple[float, float]) -> None:
+            first, last = (low + (high - low) * end / _SLIDER_STEPS for end in ends)
+            if first < last:
+                numbers.setText(f"{first:.5g} to {last:.5g}")
+                contrast = dataclasses.replace(look.contrast, limits=(first, last))
+                self.state.set_look(channel, contrast=contrast)
+
+        slider.valueChanged.connect(moved)
+        return column(row(shown, numbers, stretch=shown), slider)
+
+    def _choose(self, index: int) -> None:
+        if index >= 0:
+            self.state.document = self.state.documents[index]
+
+    def _close(self) -> None:
+        if (document := self.state.document) is None:
+            return
+        if document.strokes.cells:
+            question = f"Close {document.image.name} and discard its strokes?"
+            dialogs.confirm(self, question, lambda: self.state.remove_document(document))
+        else:
+            self.state.remove_document(document)
+
+    def _set_axes(self, axes: str) -> None:
+        self._correct(lambda image: with_axes(image, axes))
+
+    def _set_spacing(self) -> None:
+        if not self.state.document or not any(field.isModified() for field in self.sizes):
+            return
+        spacing = list(self.state.document.image.spacing)
+        square = spacing[1] == spacing[2] and not self.sizes[1].isModified()
+        for axis, field in enumerate(self.sizes):
+            if field.isModified():
+                field.setModified(False)
+                text = field.text().strip().replace(",", ".")
+                try:
+                    spacing[axis] = float(text) if text else None
+                except ValueError:
+                    self._refuse(SepviewerError(f"A voxel size is a number, not “{text}”."))
+                    return
+        spacing[1] = spacing[2] if square else spacing[1]
+        self._correct(lambda image: with_spacing(image, spacing))
+
+    def _correct(self, change: Callable[[Image], Image]) -> None:
+        if (document := self.state.document) is None:
+            return
+
+        def done(fresh: Document) -> None:
+            try:  # here, so that a stroke painted meanwhile is carried too
+                fresh.strokes = carry_strokes(document.strokes, fresh.image)
+            except SepviewerError as error:
+                self._refuse(error)
+                return
+            self.state.replace_image(document, fresh)
+
+        try:
+            image = change(document.image)
+        except SepviewerError as error:
+            self._refuse(error)
+            return
+        if image.data is document.image.data:
+            done(Document(image, document.strokes, document.looks))
+        else:
+            self.jobs.submit("correct", lambda _: new_document(image), done, failed=self._refuse)
+
+    def _refuse(self, error: Exception) -> None:
+        self._refresh()
+        self.jobs.failed.emit(error)

@@ -1,0 +1,155 @@
+"""Segmenting the open image, and saving results, models and strokes."""
+
+import itertools
+import math
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QWidget
+
+from sepviewer.data.image import Image
+from sepviewer.gui import dialogs
+from sepviewer.gui.jobs import Job, JobRunner
+from sepviewer.gui.state import Workspace
+from sepviewer.io.files import protect_inputs
+from sepviewer.io.models import SUFFIX
+from sepviewer.workflows.images import read_image, write_image
+from sepviewer.workflows.labels import as_strokes, strokes_image
+from sepviewer.workflows.model import Model, load_model
+
+_MOST_IN_MEMORY = 2**29
+_TIFF = {".tif": "TIFF"}
+
+
+class Results(QObject):
+    """The actions that the Segment page and the File menu share."""
+
+    def __init__(self, state: Workspace, jobs: JobRunner, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._state, self._jobs, self._parent = state, jobs, parent
+        self._numbers = itertools.count()
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        state.events.model.connect(self._drop_stale_work)
+
+    def segment_everything(self) -> None:
+        state = self._state
+        if (document := state.document) is None:
+            return
+
+        def start(model: Model) -> None:
+            image, ignore = document.image, state.ignore_voxel_size
+            out = self._scratch_file() if math.prod(image.label_shape) > _MOST_IN_MEMORY else None
+
+            def done(result: Image) -> None:
+                document.result = result
+                state.result_changed.emit()
+                state.announced.emit(f"Segmented {image.name}.")
+
+            self._jobs.submit(
+                "segment",
+                lambda job: model.segment(
+                    image, out, ignore_voxel_size=ignore, progress=job.progress
+                ),
+                done,
+                label=f"Segmenting {image.name}",
+            )
+
+        state.with_model(start)
+
+    def export(self, probabilities: bool = False) -> None:
+        kind = "probabilities" if probabilities else "classes"
+        document, path = self._state.document, self._ask(kind, _TIFF)
+        if document is None or path is None:
+            return
+
+        def start(model: Model) -> None:
+            image, result, ignore = document.image, document.result, self._state.ignore_voxel_size
+            apply = model.predict if probabilities else model.segment
+
+            def write(job: Job) -> None:
+                if result and not probabilities:
+                    write_image(path, result, progress=job.progress)
+                else:
+                    apply(image, path, ignore_voxel_size=ignore, progress=job.progress)
+
+            self._save(path, write)
+
+        self._state.with_model(start)
+
+    def export_strokes(self) -> None:
+        document, path = self._state.document, self._ask("strokes", _TIFF)
+        if document and path:
+            image = strokes_image(document.strokes, document.image, self._state.classes)
+            self._save(path, lambda job: write_image(path, image, progress=job.progress))
+
+    def import_strokes(self) -> None:
+        document = self._state.document
+        if document and (
+            path := dialogs.choose_file(self._parent, "Import strokes", dialogs.IMAGES)
+        ):
+            image = document.image
+            self._jobs.submit(
+                "import strokes",
+                lambda _: (as_strokes(labels := read_image(path), image), labels.classes),
+                lambda found: self._state.paint(document, *found),
+                label="Importing strokes",
+            )
+
+    def save_model(self) -> None:
+        if path := self._ask("model", {SUFFIX: "sepviewer model"}):
+            self._state.with_model(lambda model: self._save(path, lambda _: model.save(path)))
+
+    def open_model(self) -> None:
+        state, kind = self._state, dialogs.file_kind("sepviewer models", SUFFIX)
+
+        def done(model: Model) -> None:
+            if any(document.strokes.cells for document in state.documents):
+                state.announced.emit(
+                    "The model is used once the strokes, which train one, are gone."
+                )
+            else:
+                state.classes, state.selected_class = model.classes, model.classes[-1].number
+            state.loaded_model = model
+
+        if path := dialogs.choose_file(self._parent, "Open a model", kind):
+            self._jobs.submit("open model", lambda _: load_model(path), done)
+
+    def shut_down(self) -> None:
+        if self._scratch:
+            self._scratch.cleanup()
+
+    def _ask(self, what: str, kinds: dict[str, str]) -> Path | None:
+        stem = f"{Path(self._state.document.image.name).stem}_" if self._state.document else ""
+        return dialogs.choose_target(self._parent, f"Save the {what}", stem + what, kinds)
+
+    def _save(self, path: Path, write: Callable[[Job], object]) -> None:
+        sources = [document.image.source for document in self._state.documents]
+
+        def work(job: Job) -> None:
+            protect_inputs(path, sources)
+            write(job)
+
+        self._jobs.submit(
+            f"save {path}",
+            work,
+            lambda _: self._state.announced.emit(f"Saved {path}"),
+            label=f"Saving {path.name}",
+        )
+
+    def _scratch_file(self) -> Path:
+        # Not the system's temporary folder, which is often in memory.
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(
+            dir=platformdirs.user_cache_path("sepviewer", ensure_exists=True),
+            ignore_cleanup_errors=True,
+        )
+        return Path(self._scratch.name, f"{next(self._numbers)}.tif")
+
+    def _drop_stale_work(self) -> None:
+        if self._jobs.active("segment"):
+            self._jobs.cancel("segment")
+            self._state.announced.emit("Segmenting stopped, because the model changed.")
+        for path in Path(self._scratch.name).glob("*.tif") if self._scratch else ():
+            path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Widgets that the pages and the window are built from."""

@@ -1,0 +1,179 @@
+"""The embedded napari canvas. Its layers hold only the small arrays of the current view."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.qt import QtViewer
+from napari.utils import DirectLabelColormap
+from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from sepviewer.data.arrays import Array, Box
+from sepviewer.data.image import PixelClass
+from sepviewer.gui.state import ChannelLook
+from sepviewer.workflows.viewing import View, voxel_size
+
+
+class Canvas(QWidget):
+    """Shows a view's pixels, overlay and strokes, and maps between the screen and voxels."""
+
+    camera_moved = Signal()
+
+    def __init__(self) -> None:
+        super().__init__(focusPolicy=Qt.FocusPolicy.ClickFocus)
+        self.viewer = ViewerModel()
+        self._qt_viewer = QtViewer(self.viewer)
+        self.surface: QWidget = self._qt_viewer.canvas.native
+        # Drops and keys go to our window: napari's own would add layers or turn the axes.
+        self._qt_viewer.setAcceptDrops(False)
+        self.surface.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.viewer.mouse_wheel_callbacks.clear()
+        self.viewer.scale_bar.visible = self.viewer.scale_bar.box = True
+        self._qt_viewer.dims.hide()
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self._qt_viewer)
+
+        self.view: View | None = None
+        self.pixels: Array = np.empty(0)
+        self._channels: list[Any] = []
+        self.overlay_layer: Any = None
+        self.strokes_layer: Any = None
+        self._fitted = True
+        self._colours: Sequence[PixelClass] = ()
+        self._camera = self.viewer.scene.camera
+        for event in (self._camera.events.center, self._camera.events.zoom):
+            event.connect(self._on_camera)
+
+    def show_view(self, view: View, pixels: Array, looks: Sequence[ChannelLook]) -> None:
+        """Show (C, …) pixels; the overlay and the strokes are for the caller to renew."""
+        old, self.view, self.pixels = self.view, view, pixels
+        sizes = np.array(voxel_size(view.image))
+        placement = {
+            "scale": tuple((sizes * view.steps)[view.axes]),
+            "translate": tuple((sizes * view.starts)[view.axes]),
+        }
+        if old and old.image is view.image and old.normal == view.normal:
+            for layer, channel in zip(self._channels, pixels, strict=False):
+                layer.data = channel
+            for layer in self.viewer.layers:
+                for name, value in placement.items():
+                    if tuple(getattr(layer, name)) != value:
+                        setattr(layer, name, value)
+            return
+        self.viewer.layers.clear()
+        self.viewer.dims.ndisplay = len(view.axes)
+        common = {**placement, "units": ["µm" if view.image.spacing[2] else "px"] * len(view.axes)}
+        self._channels = [
+            self.viewer.add_image(
+                channel,
+                rgb=False,
+                colormap=look.colour,
+                contrast_limits=look.contrast.limits,
+                visible=look.visible,
+                blending="additive",
+                **common,
+            )
+            for channel, look in zip(pixels, looks, strict=False)
+        ]
+        blank = np.zeros(view.shape, np.uint8)
+        self.overlay_layer, self.strokes_layer = (
+            self.viewer.add_labels(blank, colormap=_colormap(self._colours), opacity=1, **common)
+            for _ in range(2)
+        )
+        self.viewer.layers.selection.clear()
+        self.fit()
+
+    def clear(self) -> None:
+        self.viewer.layers.clear()
+        self.view, self._channels, self.overlay_layer, self.strokes_layer = None, [], None, None
+
+    def show_looks(self, looks: Sequence[ChannelLook]) -> None:
+        for layer, look in zip(self._channels, looks, strict=False):
+            if tuple(layer.contrast_limits) != look.contrast.limits:
+                layer.contrast_limits = look.contrast.limits
+            layer.visible = look.visible
+
+    def show_classes(self, classes: Sequence[PixelClass]) -> None:
+        self._colours = classes
+        if self.view:
+            self.overlay_layer.colormap = _colormap(classes)
+            self.strokes_layer.colormap = _colormap(classes)
+
+    def show_labels(self, layer: Any, picture: Array | None) -> None:
+        if self.view and (
+            picture is not None or layer.data.any() or layer.data.shape != self.view.shape
+        ):
+            layer.data = np.zeros(self.view.shape, np.uint8) if picture is None else picture
+
+    def fit(self) -> None:
+        if self.view is None:
+            return
+        if self.view.normal is None:
+            self._camera.angles = (0, -15, 25)
+            self.viewer.fit_to_view()
+            self._fitted = False
+            return
+        sizes = np.array(voxel_size(self.view.image))[self.view.axes]
+        extent = np.array(self.view.image.volume_shape)[self.view.axes] * sizes
+        self._camera.center = (0, *((extent - sizes) / 2))
+        self._camera.zoom = 0.97 * float(np.min(self._size() / extent))
+        self._fitted = True
+
+    def keep_camera(self) -> None:
+        """The user has moved the image, so resizing the canvas no longer fits it again."""
+        self._fitted = False
+
+    def pan(self, by: QPointF) -> None:
+        shift = np.array([0, by.y(), by.x()]) / self._camera.zoom
+        self._camera.center = tuple(self._camera.center - shift)
+
+    def centre_on(self, voxel: Sequence[float]) -> None:
+        if self.view:
+            world = np.multiply(voxel, voxel_size(self.view.image))[self.view.axes]
+            self._camera.center = (0, *world)[-3:]
+
+    @property
+    def magnification(self) -> float:
+        """Screen pixels to one of the slice's finer pixels."""
+        sizes = np.array(voxel_size(self.view.image))[self.view.axes] if self.view else [1]
+        return self._camera.zoom * min(sizes)
+
+    def voxel_at(self, position: QPointF) -> Array:
+        """The (z, y, x) position, in voxels, under a point of a flat view's surface."""
+        assert self.view
+        offset = (np.array([position.y(), position.x()]) - self._size() / 2) / self._camera.zoom
+        voxel, axes = np.array(self.view.starts, float), self.view.axes
+        voxel[axes] = (offset + self._camera.center[1:]) / np.array(voxel_size(self.view.image))[
+            axes
+        ]
+        return voxel
+
+    def visible(self) -> Box:
+        """The part of the image that is on the screen."""
+        assert self.view
+        if self.view.normal is None:
+            return tuple(map(slice, self.view.starts, self.view.stops))
+        first = np.floor(self.voxel_at(QPointF(0, 0)) + 0.5)
+        last = np.ceil(self.voxel_at(QPointF(self.surface.width(), self.surface.height())) + 0.5)
+        last[self.view.normal] = self.view.stops[self.view.normal]
+        bounds = np.clip([first, last], 0, self.view.image.volume_shape).astype(int).tolist()
+        return tuple(map(slice, *bounds))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self._fitted:
+            self.fit()
+
+    def _size(self) -> Array:
+        return np.maximum([self.surface.height(), self.surface.width()], 1)
+
+    def _on_camera(self) -> None:
+        self.camera_moved.emit()
+
+
+def _colormap(classes: Sequence[PixelClass]) -> Any:
+    colours: dict[int | None, str] = {entry.number: entry.colour for entry in classes}
+    return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **colours})

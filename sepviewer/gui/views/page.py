@@ -1,0 +1,31 @@
+"""What every step's page has in common."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QScrollArea, QVBoxLayout, QWidget
+
+from sepviewer.gui.jobs import JobRunner
+from sepviewer.gui.state import Workspace
+from sepviewer.gui.views.controls import label
+
+
+class Page(QScrollArea):
+    """A column of controls, with an optional `panel` of plots that goes under the canvas."""
+
+    title: str
+    panel_share = 0.4
+    """How much of the height the panel takes at first."""
+
+    def __init__(self, state: Workspace, jobs: JobRunner) -> None:
+        super().__init__(widgetResizable=True)
+        self.state, self.jobs = state, jobs
+        self.panel: QWidget | None = None
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+
+    def arrange(self, *widgets: QWidget) -> None:
+        body = QWidget()
+        layout = QVBoxLayout(body)
+        layout.setContentsMargins(12, 8, 12, 8)
+        for widget in (label(self.title, "title"), *widgets):
+            layout.addWidget(widget)
+        layout.addStretch(1)
+        self.setWidget(body)

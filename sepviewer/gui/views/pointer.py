@@ -1,0 +1,138 @@
+"""The mouse on the canvas: painting, panning, stepping through slices, and the read-out."""
+
+import numpy as np
+from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QCursor, QMouseEvent, QPainter, QPen, QPixmap, QWheelEvent
+
+from sepviewer.data.arrays import Array
+from sepviewer.data.strokes import Strokes
+from sepviewer.gui.state import Tool, Workspace
+from sepviewer.gui.views.canvas import Canvas
+from sepviewer.workflows.painting import brush
+from sepviewer.workflows.viewing import voxel_size
+
+_PRESSES = (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick)
+
+
+class Pointer(QObject):
+    """Takes the events that it needs from the canvas; napari gets the rest, to zoom and turn."""
+
+    drafted = Signal(object)
+    stepped = Signal(int)
+    hovered = Signal(str)
+
+    def __init__(self, state: Workspace, canvas: Canvas) -> None:
+        super().__init__(canvas)
+        self._state, self._canvas = state, canvas
+        self._draft: Strokes | None = None
+        self._last_voxel: Array = np.zeros(3)
+        self._grip: QPointF | None = None
+        self._wheel = 0
+        canvas.surface.installEventFilter(self)
+        canvas.camera_moved.connect(self._show_cursor)
+        for name in ("tool", "brush_size", "step", "view"):
+            state.events[name].connect(self._show_cursor)
+        for signal in (state.events.document, state.strokes_changed):
+            signal.connect(self._abandon)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        view = self._canvas.view
+        if view is None or view.normal is None:
+            return False
+        if isinstance(event, QWheelEvent) and event.modifiers():
+            self._wheel += event.angleDelta().y() or event.angleDelta().x()
+            notches = int(self._wheel / 120)
+            self._wheel -= 120 * notches
+            self.stepped.emit(notches)
+            return True
+        if isinstance(event, QWheelEvent):
+            self._canvas.keep_camera()
+        if not isinstance(event, QMouseEvent):
+            return False
+        if event.type() in _PRESSES:
+            return self._press(event)
+        if event.type() == QEvent.Type.MouseMove:
+            if event.buttons() and self._draft is None:
+                self._canvas.keep_camera()
+            return self._move(event)
+        return self._release(event)
+
+    @property
+    def _paints(self) -> bool:
+        state, view = self._state, self._canvas.view
+        current = view and state.document and view.image is state.document.image and view.is_slice
+        return bool(current) and state.step == "Segment" and state.tool is not Tool.PAN
+
+    def _press(self, event: QMouseEvent) -> bool:
+        self._canvas.setFocus()
+        if event.button() != Qt.MouseButton.LeftButton:
+            self._grip = event.position()
+        elif self._paints and self._state.document:
+            self._draft = self._state.document.strokes
+            self._last_voxel = self._canvas.voxel_at(event.position())
+            self._move(event)
+        else:
+            return False
+        return True
+
+    def _move(self, event: QMouseEvent) -> bool:
+        state, voxel = self._state, self._canvas.voxel_at(event.position())
+        self.hovered.emit(self._describe(voxel))
+        if self._grip is not None:
+            self._canvas.pan(event.position() - self._grip)
+            self._grip = event.position()
+        elif self._draft is not None and (view := self._canvas.view) and view.is_slice:
+            self._last_voxel[view.normal] = voxel[view.normal]  # the slice may have changed
+            number = 0 if state.tool is Tool.ERASER else state.selected_class
+            ends = self._last_voxel.tolist(), voxel.tolist()
+            self._draft = brush(self._draft, view, *ends, state.brush_size, number)
+            self._last_voxel = voxel
+            self.drafted.emit(self._draft)
+        else:
+            return not event.buttons()
+        return True
+
+    def _release(self, event: QMouseEvent) -> bool:
+        if event.button() != Qt.MouseButton.LeftButton:
+            self._grip = None
+            return True
+        draft, self._draft = self._draft, None
+        if draft is not None and self._state.document:
+            self._state.paint(self._state.document, draft)
+        return draft is not None
+
+    def _abandon(self) -> None:
+        """The strokes that the draft grew from are no longer the current ones."""
+        self._draft = None
+
+    def _describe(self, position: Array) -> str:
+        view = self._canvas.view
+        assert view
+        voxel = np.rint(position).astype(int)
+        place = ((voxel - view.starts) // view.steps)[view.axes]
+        if (place < 0).any() or (place >= view.shape).any():
+            return ""
+        world = voxel * np.array(voxel_size(view.image))
+        axes = [a for a in (2, 1, 0) if a in view.axes or (view.is_slice and view.image.spacing[a])]
+        axes = [a for a in axes if a or view.image.volume_shape[0] > 1]
+        where = ", ".join(f"{'zyx'[axis]} {world[axis]:.5g}" for axis in axes)
+        values = ", ".join(f"{value:.5g}" for value in self._canvas.pixels[:6, *place])
+        return f"{where} {'µm' if view.image.spacing[2] else 'px'} · value {values}"
+
+    def _show_cursor(self) -> None:
+        """A cursor of Qt's, since one drawn by napari redraws the canvas on every move."""
+        size = round(self._state.brush_size * self._canvas.magnification)
+        if not self._paints:
+            cursor = QCursor(Qt.CursorShape.OpenHandCursor)
+        elif not 7 <= size <= 250:
+            cursor = QCursor(Qt.CursorShape.CrossCursor)
+        else:
+            pixmap = QPixmap(size + 4, size + 4)
+            pixmap.fill(Qt.GlobalColor.transparent)
+            with QPainter(pixmap) as painter:
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                for colour, width in ((Qt.GlobalColor.black, 3), (Qt.GlobalColor.white, 1)):
+                    painter.setPen(QPen(colour, width))
+                    painter.drawEllipse(QRectF(2, 2, size, size))
+            cursor = QCursor(pixmap)
+        self._canvas.surface.setCursor(cursor)

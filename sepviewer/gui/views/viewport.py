@@ -1,0 +1,146 @@
+"""The canvas with its sliders: it reads the part of the image on show, and draws the workspace."""
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QBoxLayout, QVBoxLayout, QWidget
+
+from sepviewer.data.arrays import Array, whole
+from sepviewer.data.strokes import Strokes
+from sepviewer.gui.jobs import JobRunner
+from sepviewer.gui.state import Workspace
+from sepviewer.gui.views.canvas import Canvas
+from sepviewer.gui.views.controls import Choice, NumberSlider, button, label, row
+from sepviewer.gui.views.pointer import Pointer
+from sepviewer.workflows.painting import strokes_picture
+from sepviewer.workflows.viewing import View, read_view
+
+# Each is the axis looked along, if any, and whether the whole depth is shown.
+_MODES = {"Slices": (0, False), "3D": (None, True)}
+
+
+class Viewport(QWidget):
+    def __init__(self, state: Workspace, jobs: JobRunner) -> None:
+        super().__init__()
+        self._state, self._jobs = state, jobs
+        self._wanted: View | None = None
+        self.canvas = Canvas()
+        self.pointer = Pointer(state, self.canvas)
+        self.mode = Choice(_MODES, lambda _: self._refresh(), "How the stack is shown")
+        self.slices = NumberSlider(1, 1, tip="Slice: Ctrl+wheel, or Page Up and Page Down")
+        self.time = NumberSlider(1, 1, tip="Time point")
+        self._depth_row = row(label("Slice", wrap=False), self.slices, stretch=self.slices)
+        self._time_row = row(label("Time", wrap=False), self.time, stretch=self.time)
+        self._bar = row(self.mode, button("Fit", self.canvas.fit, "Show the whole image (Ctrl+0)"))
+        bar = self._bar.layout()
+        assert isinstance(bar, QBoxLayout)
+        bar.setContentsMargins(8, 0, 8, 4)
+        bar.addWidget(self._depth_row, 100)
+        bar.addWidget(self._time_row, 100)
+        bar.addStretch(1)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(2)
+        layout.addWidget(self.canvas, 1)
+        layout.addWidget(self._bar)
+
+        self._settled = QTimer(self, singleShot=True, interval=100)
+        self._settled.timeout.connect(self._refresh)
+        self.canvas.camera_moved.connect(self._settled.start)
+        self.slices.moved.connect(self._on_sliders)
+        self.time.moved.connect(self._on_sliders)
+        self.pointer.stepped.connect(self.step)
+        self.pointer.drafted.connect(self._show_strokes)
+        state.events.document.connect(self._refresh)
+        state.image_changed.connect(self._refresh)
+        state.point_changed.connect(self._on_point)
+        state.looks_changed.connect(self._show_looks)
+        state.strokes_changed.connect(self._show_strokes, max_args=0)
+        state.events.classes.connect(self.canvas.show_classes, max_args=1)
+        state.events.overlay.connect(self._show_overlay)
+        for name in ("opacity", "overlay_shown"):
+            state.events[name].connect(self._show_opacity)
+        self.canvas.show_classes(state.classes)
+
+    def step(self, slices: int) -> None:
+        """Move through the slices or, in a movie of flat images, through time."""
+        slider = (self.slices if self._depth_row.isVisible() else self.time).slider
+        slider.setValue(slider.value() + slices)
+
+    def _on_sliders(self) -> None:
+        if document := self._state.document:
+            document.frame = self.time.value - 1
+            document.point[self.mode.value[0] or 0] = self.slices.value - 1
+            self._refresh()
+
+    def _on_point(self) -> None:
+        if document := self._state.document:
+            self.canvas.centre_on(document.point)
+            self._refresh()
+
+    def _refresh(self) -> None:
+        document, shown = self._state.document, self.canvas.view
+        if document is None:
+            self._jobs.cancel("view")
+            self.canvas.clear()
+            self._wanted = self._state.view = None
+            return
+        image = document.image
+        stack = image.volume_shape[0] > 1
+        if not stack:
+            self.mode.setCurrentIndex(0)
+        normal, through = self.mode.value
+        self.mode.setVisible(stack)
+        self._depth_row.setVisible(stack and not through)
+        self._time_row.setVisible(image.frames > 1)
+        self.slices.set_range(1, image.volume_shape[normal or 0])
+        self.slices.show_value(document.point[normal or 0] + 1)
+        self.time.set_range(1, image.frames)
+        self.time.show_value(document.frame + 1)
+
+        same = shown and shown.image is image and shown.normal == normal
+        visible = self.canvas.visible() if same else whole(image.volume_shape)
+        if normal is None:
+            view = View.volume(image, document.frame)
+        else:
+            depth = None if through else document.point[normal]
+            view = View.flat(image, document.frame, normal, depth, visible)
+        if view == shown:
+            self._state.visible = visible
+        if view != self._wanted:
+            self._wanted = view
+            self._jobs.submit(
+                "view",
+                lambda job: read_view(view, image, job.progress),
+                lambda pixels: self._show(view, pixels),
+                label="Reading the image",
+            )
+
+    def _show(self, view: View, pixels: Array) -> None:
+        if document := self._state.document:
+            self.canvas.show_view(view, pixels, document.looks)
+            self._state.visible = self.canvas.visible()
+            self._state.view = view
+            self._show_strokes()
+            self._show_overlay()
+            self._show_opacity()
+
+    def _show_looks(self) -> None:
+        if self._state.document:
+            self.canvas.show_looks(self._state.document.looks)
+
+    def _show_strokes(self, draft: Strokes | None = None) -> None:
+        view, document = self.canvas.view, self._state.document
+        if view and document and view.image is document.image:
+            picture = strokes_picture(view, document.strokes if draft is None else draft)
+            self.canvas.show_labels(self.canvas.strokes_layer, picture)
+
+    def _show_overlay(self) -> None:
+        overlay = self._state.overlay
+        current = overlay and overlay.view == self.canvas.view
+        self.canvas.show_labels(
+            self.canvas.overlay_layer, overlay.picture if overlay and current else None
+        )
+
+    def _show_opacity(self) -> None:
+        if self.canvas.view:
+            self.canvas.overlay_layer.opacity = self._state.opacity
+            self.canvas.overlay_layer.visible = self._state.overlay_shown

@@ -1,0 +1,32 @@
+"""The first screen."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from sepviewer.gui import dialogs
+from sepviewer.gui.jobs import JobRunner
+from sepviewer.gui.opening import open_images, open_sample
+from sepviewer.gui.state import Workspace
+from sepviewer.gui.views.controls import button, column, label, row
+from sepviewer.workflows.samples import neuron_sample, retina_sample
+
+
+class Welcome(QWidget):
+    def __init__(self, state: Workspace, jobs: JobRunner) -> None:
+        super().__init__()
+        self.open_button = button(
+            "Open images…",
+            lambda: open_images(state, jobs, dialogs.choose_images(self)),
+            role="main",
+        )
+        self.retina = button("Retina (2D)", lambda: open_sample(state, jobs, retina_sample))
+        self.neuron = button("Neuron (3D)", lambda: open_sample(state, jobs, neuron_sample))
+        card = column(
+            label("Paint a few strokes, see it segmented", "title"),
+            label("Open an image or a stack, or drop files on this window.", "hint"),
+            self.open_button,
+            label("Or try a sample, with its strokes already painted", "heading"),
+            row(self.retina, self.neuron),
+        )
+        card.setFixedWidth(460)
+        QVBoxLayout(self).addWidget(card, alignment=Qt.AlignmentFlag.AlignCenter)

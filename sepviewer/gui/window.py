@@ -1,0 +1,118 @@
+"""The main window: the steps, the current step's controls and plots, and the canvas."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QListWidget, QMainWindow, QSplitter, QStackedWidget
+
+from sepviewer.gui import dialogs
+from sepviewer.gui.jobs import JobRunner
+from sepviewer.gui.live import LiveSegmentation
+from sepviewer.gui.menus import Menus
+from sepviewer.gui.opening import open_images
+from sepviewer.gui.pages.filters import FiltersPage
+from sepviewer.gui.pages.images import ImagesPage
+from sepviewer.gui.pages.segment import SegmentPage
+from sepviewer.gui.results import Results
+from sepviewer.gui.state import Workspace
+from sepviewer.gui.theme import apply_theme, theme_for
+from sepviewer.gui.views.controls import row
+from sepviewer.gui.views.status import StatusBar
+from sepviewer.gui.views.viewport import Viewport
+from sepviewer.gui.views.welcome import Welcome
+
+
+class MainWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAcceptDrops(True)
+        self.state = state = Workspace(dark=dialogs.preferences().value("theme") != "light")
+        self.jobs = jobs = JobRunner(self)
+        self.results = Results(state, jobs, self)
+        self._live = LiveSegmentation(state, jobs, self)
+        self.images = ImagesPage(state, jobs)
+        self.filters = FiltersPage(state, jobs)
+        self.segment = SegmentPage(state, jobs, self.results)
+        self.pages = {page.title: page for page in (self.images, self.filters, self.segment)}
+        self.viewport, self.welcome = Viewport(state, jobs), Welcome(state, jobs)
+        self.status = StatusBar(jobs)
+        self._arrange()
+        self.menus = Menus(self)
+
+        jobs.failed.connect(lambda error: dialogs.show_failure(self, error))
+        self.viewport.pointer.hovered.connect(self.status.position.setText)
+        self.steps.currentTextChanged.connect(lambda title: setattr(state, "step", title))
+        state.announced.connect(self.status.announce)
+        state.events.step.connect(self._show_step)
+        state.events.document.connect(self._show_document)
+        state.events.dark.connect(self._show_theme)
+        self._show_theme()
+        self._show_step()
+        self._show_document()
+        self.resize(self.screen().availableSize().boundedTo(QSize(1500, 900)))
+
+    def open(self, paths: Sequence[Path]) -> None:
+        open_images(self.state, self.jobs, paths)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.open([Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()])
+        # A move would tell the file manager to delete the original.
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.shut_down()
+        event.accept()
+
+    def shut_down(self) -> None:
+        self.jobs.shut_down()
+        self.results.shut_down()
+        self.viewport.canvas.clear()
+
+    def _arrange(self) -> None:
+        self.steps = QListWidget()
+        self.steps.setObjectName("steps")
+        self.steps.addItems(list(self.pages))
+        self.steps.setFixedWidth(104)
+        self.steps.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._controls, self._scene, self._panels = (QStackedWidget() for _ in range(3))
+        self._controls.setFixedWidth(316)
+        for page in self.pages.values():
+            self._controls.addWidget(page)
+            if page.panel:
+                self._panels.addWidget(page.panel)
+        self._scene.addWidget(self.welcome)
+        self._scene.addWidget(self.viewport)
+        self._split = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        self._split.addWidget(self._scene)
+        self._split.addWidget(self._panels)
+        body = row(self.steps, self._controls, self._split, stretch=self._split)
+        if layout := body.layout():
+            layout.setSpacing(0)
+        self.setCentralWidget(body)
+        self.setStatusBar(self.status)
+
+    def _show_step(self) -> None:
+        page = self.pages[self.state.step]
+        self.steps.setCurrentRow(list(self.pages).index(page.title))
+        self._controls.setCurrentWidget(page)
+        self._panels.setVisible(page.panel is not None)
+        if page.panel:
+            self._panels.setCurrentWidget(page.panel)
+            share = round(1000 * page.panel_share)
+            self._split.setSizes([1000 - share, share])
+
+    def _show_document(self) -> None:
+        document = self.state.document
+        self._scene.setCurrentWidget(self.viewport if document else self.welcome)
+        self.setWindowTitle(f"{document.image.name} – sepviewer" if document else "sepviewer")
+
+    def _show_theme(self) -> None:
+        dialogs.preferences().setValue("theme", "dark" if self.state.dark else "light")
+        apply_theme(self, theme_for(self.state.dark))

@@ -1,0 +1,102 @@
+"""Working the window with the mouse and keyboard, for tests, benchmarks and screenshots."""
+
+import time
+
+import numpy as np
+from PySide6.QtCore import QEventLoop, QPoint, QPointF, Qt, QTimer
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QMessageBox
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+def pause(seconds):
+    """Run the event loop. Unlike QTest.qWait, this lets the workers have the interpreter."""
+    loop = QEventLoop()
+    QTimer.singleShot(round(1000 * seconds), loop.quit)
+    loop.exec()
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the window did not get there in time"
+        pause(0.002)
+
+
+def settle(window):
+    """Wait until no job runs and no timer is about to start one."""
+
+    def quiet():
+        timers = [t for t in window.findChildren(QTimer) if t.isSingleShot() and t.interval() < 500]
+        return window.jobs.idle and not any(timer.isActive() for timer in timers)
+
+    wait_for(lambda: quiet() and (pause(0.02), quiet())[1])
+
+
+def click(widget):
+    assert widget.isVisible() and widget.isEnabled()
+    QTest.mouseClick(widget, LEFT)
+
+
+def click_row(rows, index):
+    QTest.mouseClick(rows.viewport(), LEFT, pos=rows.visualItemRect(rows.item(index)).center())
+
+
+def go_to(window, step):
+    click_row(window.steps, list(window.pages).index(step))
+    settle(window)
+
+
+def choose(choice, text):
+    """Pick an entry of a drop-down list with the arrow keys."""
+    wanted = choice.findText(text)
+    assert wanted >= 0, text
+    while choice.currentIndex() != wanted:
+        QTest.keyClick(choice, Qt.Key.Key_Down if choice.currentIndex() < wanted else Qt.Key.Key_Up)
+
+
+def type_into(field, text):
+    field.selectAll()
+    QTest.keyClicks(field, str(text))
+    QTest.keyClick(field, Qt.Key.Key_Return)
+
+
+def drag(widget, points, button=LEFT):
+    QTest.mousePress(widget, button, pos=points[0])
+    for point in points[1:]:
+        QTest.mouseMove(widget, point)
+    QTest.mouseRelease(widget, button, pos=points[-1])
+
+
+def drag_slider(slider, fraction):
+    """Drag the handle to a fraction of the slider's length."""
+    span = slider.maximum() - slider.minimum()
+    now = (slider.value() - slider.minimum()) / span
+    places = np.linspace(now, fraction, 8) * (slider.width() - 16) + 8
+    drag(slider, [QPoint(round(x), slider.height() // 2) for x in places])
+
+
+def screen_point(window, *voxel):
+    """Where napari draws a position of the slice, found without the product's own mapping."""
+    canvas = window.viewport.canvas
+    layer, view = canvas.viewer.layers[0], canvas.view
+    data = (np.array(voxel) - np.take(view.starts, view.axes)) / np.take(view.steps, view.axes)
+    scene = canvas._qt_viewer.canvas.view
+    x, y, *_ = (scene.transform * scene.scene.transform).map(layer.data_to_world(data)[::-1])
+    return QPointF(x, y).toPoint()
+
+
+def paint(window, index, *voxels):
+    """Choose the class in this row of the list, and drag through (row, column) positions."""
+    click_row(window.segment.classes.list, index)
+    drag(window.viewport.canvas.surface, [screen_point(window, *voxel) for voxel in voxels])
+
+
+def messages(window):
+    """Dismiss the open message boxes, and return what they said."""
+    boxes = [box for box in window.findChildren(QMessageBox) if box.isVisible()]
+    texts = [box.text() for box in boxes]
+    for box in boxes:
+        box.close()
+    return texts

@@ -1,0 +1,105 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from pictures import f_measure, sparse_strokes
+
+import sepviewer as sv
+from sepviewer.__main__ import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, scene, model):
+    """Runs a command in a folder that holds a.tif, strokes.tif, bank.npy and model."""
+    monkeypatch.chdir(tmp_path)
+    sv.write_image("a.tif", sv.Image.from_array(scene[0], "YX", (0.5, 0.5)))
+    sv.write_image("strokes.tif", sparse_strokes(scene[1]))
+    np.save("bank.npy", np.random.default_rng(0).standard_normal((12, 5, 5)))
+    model.save("model")
+
+    def command(line, status=0):
+        assert main(line.split()) == status
+        out, errors = capsys.readouterr()
+        return errors if status else json.loads(out) if "--json" in line else out
+
+    return command
+
+
+def test_separate_train_predict_and_info(run, scene):
+    report = run("separate bank.npy --rank 6 -o small.npz --json")
+    assert report["error"] == sv.separate(np.load("bank.npy"), 6).error
+    assert run("info small.npz --json")["rank"] == 6
+    run("train a.tif --labels strokes.tif --bank small.npz -o new.svmodel")
+    assert "2 Structure" in run("info new.svmodel")
+    assert run("predict new.svmodel a.tif -o out --json")["results"][0]["output"] == "out/a.tif"
+    assert f_measure(tifffile.imread("out/a.tif") == 2, scene[1]) > 0.9
+    assert run("info out/a.tif --json")["spacing_um"] == {"Z": None, "Y": 0.5, "X": 0.5}
+
+
+def test_training_from_masks_and_writing_probabilities(run, scene):
+    sv.write_image("mask.tif", scene[1] * np.uint8(255))
+    sv.write_image("field.tif", np.ones_like(scene[1]))
+    run("train a.tif a.tif --masks mask.tif mask.tif --within field.tif field.tif -o new")
+    run("predict new a.tif -o out --probabilities")
+    assert f_measure(tifffile.imread("out/a_probabilities.tif")[1] > 0.5, scene[1]) > 0.93
+
+
+def test_every_image_gets_its_own_result_and_a_bad_one_stops_nothing(run):
+    names = ["a.1.tif", "a.2.tif", "x/a.tif", "y/a.tif", "y/A.tiff"]
+    for name in names:
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_bytes(Path("a.tif").read_bytes())
+    Path("bad.tif").write_text("notes")
+    assert "bad.tif" in run(f"predict model bad.tif {' '.join(names)} -o out", 1)
+    assert len({path.name.lower() for path in Path("out").iterdir()}) == 5
+
+
+def test_files_are_replaced_only_on_request_and_originals_never(run):
+    original = Path("a.tif").read_bytes()
+    run("predict model a.tif -o .")
+    assert "--overwrite" in run("predict model a.tif -o .", 1)
+    run("predict model a.tif -o . --overwrite")
+    Path("other").mkdir()
+    Path("other/a.tif").write_bytes(original)
+    assert "not a result" in run("predict model a.tif -o other --overwrite", 1)
+    assert "is an input" in run("train a.tif --labels strokes.tif -o a.tif --overwrite", 1)
+    assert Path("a.tif").read_bytes() == Path("other/a.tif").read_bytes() == original
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("trian a.tif", "trian is neither"),
+        ("info missing.tif", "missing.tif"),
+        ("train a.tif -o new", "--labels"),
+        ("train a.tif a.tif --labels strokes.tif -o new", "2 images"),
+        ("train a.tif --labels strokes.tif -o model", "--overwrite"),
+        ("train a.tif --labels strokes.tif -o no/model", "no folder"),
+        ("train a.tif --labels strokes.tif -o new --threads 0", "at least 1"),
+        ("predict a.tif a.tif -o out", "not a sepviewer model"),
+        ("predict model a.tif -o out --voxel-size 1,x", "1,0.33,0.33"),
+        ("separate bank.npy --rank 0", "from 1 to 25"),
+        ("separate bank.npy --rank many", "--rank"),
+    ],
+)
+def test_bad_input_gets_one_line(run, line, cause):
+    (message,) = run(line, 1).splitlines()
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("code", "heavy"),
+    [
+        ("from sepviewer import *", {"PySide6", "napari", "torch"}),
+        ("import sepviewer.__main__", {"numpy"}),
+    ],
+)
+def test_imports_stay_light(code, heavy):
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
+    )
+    assert not heavy & set(loaded.split())
