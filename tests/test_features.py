@@ -48,7 +48,7 @@ def test_invariants_follow_the_voxel_size_as_scipys_gaussians_do():
         for s, o in zip(sigmas, np.eye(3, dtype=int), strict=True)
     ]
     np.testing.assert_allclose(found[1], fine - coarse, atol=0.01)
-    np.testing.assert_allclose(found[2], np.linalg.norm(slopes, axis=0), rtol=0.07)
+    np.testing.assert_allclose(found[2], np.linalg.norm(slopes, axis=0), rtol=0.05, atol=0.02)
 
 
 def test_invariants_turn_with_the_image():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sepviewer.core.simd import FLOAT, ROWS, kernel, sum_row, sum_rows
+from sepviewer.core.simd import FLOAT, ROWS, kernel, sum_along_rows, sum_row, sum_rows
 from sepviewer.data.arrays import Array, Floats
 
 # The columns of a pass: where its taps are stored, how many there are, the offset of the pixel
@@ -88,12 +88,6 @@ def convolve(plan: Plan, source: Floats, corner: Sequence[int], out: Floats) -> 
     )
 
 
-def reflected(start: int, stop: int, size: int) -> Array:
-    """Map the indices start…stop onto an axis, mirrored at its edges as by SciPy's "reflect"."""
-    indices = np.arange(start, stop) % (2 * size)
-    return np.minimum(indices, 2 * size - 1 - indices)
-
-
 def outer_products(factors: Sequence[Array]) -> Array:
     """Expand separable filters to dense ones, (R, *size)."""
     dense = factors[0]
@@ -131,6 +125,18 @@ def _slide(
     else:
         for row in range(rows):
             sum_row(out + row * out_stride, source + row * stride, stride, taps, count, n)
+
+
+@kernel
+def _along(
+    out: int, out_stride: int, rows: int, source: int, stride: int, taps: int, count: int, n: int
+) -> None:
+    """Filter each of `rows` rows along its length, giving `n` floats."""
+    if rows == ROWS:
+        sum_along_rows(out, out_stride, source, stride, taps, count, n)
+    else:
+        for row in range(rows):
+            sum_row(out + row * out_stride, source + row * stride, FLOAT, taps, count, n)
 
 
 @kernel
@@ -197,14 +203,8 @@ def _convolve(
                         for x in range(yp[_FIRST], yp[_LAST]):
                             target = out + x_passes[x, _FIRST] * out_strides[0]
                             target += (z + dz) * out_strides[1] + y * out_strides[2]
-                            for row in range(rows):
-                                sum_row(
-                                    target + row * out_strides[2],
-                                    lines + row * line + (left + x_passes[x, _SHIFT]) * FLOAT,
-                                    FLOAT,
-                                    taps + x_passes[x, _TAPS] * FLOAT,
-                                    x_passes[x, _COUNT],
-                                    width,
-                                )
+                            first = lines + (left + x_passes[x, _SHIFT]) * FLOAT
+                            weights, count = taps + x_passes[x, _TAPS] * FLOAT, x_passes[x, _COUNT]
+                            _along(target, out_strides[2], rows, first, line, weights, count, width)
     # Numba frees an array after its last mention, and until here only its address was used.
     return scratch[0]

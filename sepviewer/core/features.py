@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ class Features:
         aligned = -storage.ctypes.data % 64 // storage.itemsize
         return storage[aligned:][: rows * width].reshape(rows, width)
 
-    def prepare(self, block: Floats) -> list[list[Any]]:
+    def prepare(self, block: Iterable[Floats]) -> list[list[Any]]:
         """Do the work that all pieces of a (C, Z, Y, X) block share. It includes `margin`."""
         return [[step.prepare(channel, self.margin) for step in self._steps] for channel in block]
 

@@ -1,6 +1,6 @@
 """Bringing a channel to a common intensity range, whatever its exposure and bit depth."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ FILL_REACH = 3
 _LIMIT = 16.0  # normalised values are clipped here, which tames hot pixels
 _QUIETEST = 0.005  # noise, as a share of the scale, is never assumed to be below this
 # Over a million pixels, noise alone reaches a contrast of about 5, or 9 if correlated.
-_EMPTY_CONTRAST, _FULL_CONTRAST = 9.0, 14.0
+_WHITE_CONTRAST, _EMPTY_CONTRAST, _FULL_CONTRAST = 5.0, 9.0, 14.0
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Exposure:
     contrast: float
 
 
-def measure_exposure(patches: Sequence[Array]) -> Exposure:
+def measure_exposure(patches: Iterable[Array]) -> Exposure:
     """Summarise 2D patches of one channel, ignoring NaN and single hot pixels."""
     blocks = [_summarise_blocks(_at_least_one_block(patch)) for patch in patches]
     values, roughness, detail = (
@@ -74,7 +74,9 @@ def offset_and_scale(exposure: Exposure, trained: ChannelLevels) -> tuple[float,
     presence = float(np.interp(exposure.contrast, (_EMPTY_CONTRAST, _FULL_CONTRAST), (0, 1)))
     own = _own_scale(exposure)
     if exposure.noise:
-        quiet = max(own, exposure.noise / trained.noise)
+        # Correlated noise makes stronger blips than its deviation suggests.
+        blips = exposure.noise * max(1.0, exposure.contrast / _WHITE_CONTRAST)
+        quiet = max(own, blips / trained.noise)
     else:
         quiet = own if exposure.high > exposure.low else trained.scale
     scale = own**presence * quiet ** (1 - presence)

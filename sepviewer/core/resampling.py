@@ -10,50 +10,42 @@ from sepviewer.data.arrays import Array, Floats
 
 @dataclass(frozen=True, eq=False)
 class Taps:
-    """For each output pixel along one axis, the source `indices` it mixes and their `weights`."""
+    """How to make part of an axis from the `span` of another.
 
-    indices: Array
-    weights: Floats
+    Each output pixel mixes some `indices` of that span by `weights`; without any, it is a copy.
+    """
 
-    @property
-    def span(self) -> slice:
-        """The source pixels that are needed."""
-        return slice(int(self.indices.min()), int(self.indices.max()) + 1)
+    span: slice
+    indices: Array | None = None
+    weights: Floats | None = None
 
     def apply(self, block: Array, axis: int) -> Array:
-        """Interpolate a block that holds `span` along `axis`."""
-        indices = self.indices - self.span.start
-        if indices.shape[1] == 1:
-            if np.array_equal(indices[:, 0], np.arange(block.shape[axis])):
-                return block
-            return block.take(indices[:, 0], axis)
-        trailing = (1,) * (block.ndim - 1 - axis % block.ndim)
+        if self.indices is None or self.weights is None:
+            return block
+        trailing = (1,) * (block.ndim - 1 - axis)
         terms = (
             block.take(column, axis) * weight.reshape(-1, *trailing)
-            for column, weight in zip(indices.T, self.weights.T, strict=True)
+            for column, weight in zip(self.indices.T, self.weights.T, strict=True)
         )
         return sum(terms, start=next(terms))
 
 
-def selection(indices: Array) -> Taps:
-    """Taps that pick source pixels as they are."""
-    return Taps(indices[:, None], np.ones((len(indices), 1), np.float32))
-
-
-def interpolation(positions: Array, size: int, source_size: int) -> Taps:
-    """Taps for the pixels at `positions` of a `size`-pixel axis that covers `source_size` pixels.
+def interpolation(span: slice, size: int, source_size: int) -> Taps:
+    """Taps for a span of a `size`-pixel axis that covers the same length as `source_size` pixels.
 
     When shrinking, the triangle widens, so that thin structures are averaged and not missed.
     """
     if size == source_size:
-        return selection(positions)
+        return Taps(span)
     ratio = source_size / size
     reach = max(1.0, ratio)
-    centres = (positions[:, None] + 0.5) * ratio - 0.5
+    centres = (np.arange(span.start, span.stop)[:, None] + 0.5) * ratio - 0.5
     indices = np.floor(centres - reach).astype(np.int64) + 1 + np.arange(math.ceil(2 * reach))
     weights = np.maximum(0, 1 - abs(indices - centres) / reach)
     weights /= weights.sum(axis=1, keepdims=True)
-    return Taps(indices.clip(0, source_size - 1), weights.astype(np.float32))
+    indices = indices.clip(0, source_size - 1)
+    first, last = int(indices.min()), int(indices.max())
+    return Taps(slice(first, last + 1), indices - first, weights.astype(np.float32))
 
 
 def nearest(positions: Array, size: int, target_size: int) -> Array:

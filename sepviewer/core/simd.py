@@ -39,18 +39,18 @@ kernel = njit(nogil=True, cache=True, error_model="numpy")
 """How every compiled function of the product is declared."""
 
 
-def _register_tile(rows: int, vectors: int, masked: bool, paired: bool = False) -> Any:
-    """Make an intrinsic for `rows` × `vectors` sums.
+def _register_tile(rows: int, vectors: int, masked: bool, varies: str = "weights") -> Any:
+    """Make an intrinsic for `rows` × `vectors` sums. A masked one touches only `width` floats.
 
-    A masked one touches only `width` floats. A paired one has a row of weights for each source
-    row, and multiplies the two element by element.
+    Its `step` leads from one output row's "weights" to the next's, or from one's "source" to the
+    next's. With "pixels" it leads through rows of weights, multiplied element by element.
     """
     index, scalar, int32 = ir.IntType(64), ir.FloatType(), ir.IntType(32)
     vector = ir.VectorType(scalar, _LANES)
     lane_numbers = ir.VectorType(index, _LANES)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        out, out_stride, source, source_stride, weights, weight_stride, count, width = arguments
+        out, out_stride, source, source_stride, weights, step, count, width = arguments
 
         def call(name: str, result: Any, *operands: Any) -> Any:
             kind = ir.FunctionType(result, [operand.type for operand in operands])
@@ -89,18 +89,18 @@ def _register_tile(rows: int, vectors: int, masked: bool, paired: bool = False) 
             for place in itertools.product(range(rows), range(vectors))
         }
         with cgutils.for_range(builder, count) as loop:
-            pixels = [load(source, loop.index, source_stride, v) for v in range(vectors)]
-            tap = builder.mul(loop.index, index(FLOAT))
-            for j in range(rows):
-                if paired:
-                    row = [load(weights, loop.index, weight_stride, v) for v in range(vectors)]
+            k, tap = loop.index, builder.mul(loop.index, index(FLOAT))
+            # LLVM merges the loads that the rows have in common.
+            for (j, v), slot in sums.items():
+                moved = builder.mul(index(j), step)
+                first = builder.add(source, moved) if varies == "source" else source
+                if varies == "pixels":
+                    weight = load(weights, k, step, v)
                 else:
-                    at = pointer(scalar, weights, index(j), weight_stride, tap)
-                    row = [splat(builder.load(at), vector)] * vectors
-                for v, weight in enumerate(row):
-                    so_far = builder.load(sums[j, v])
-                    total = call(f"llvm.fmuladd.{suffix}", vector, weight, pixels[v], so_far)
-                    builder.store(total, sums[j, v])
+                    at = pointer(scalar, weights, index(j * (varies == "weights")), step, tap)
+                    weight = splat(builder.load(at), vector)
+                operands = weight, load(first, k, source_stride, v), builder.load(slot)
+                builder.store(call(f"llvm.fmuladd.{suffix}", vector, *operands), slot)
         for (j, v), slot in sums.items():
             at = pointer(vector, out, index(j), out_stride, index(v * _LANES * FLOAT))
             if masked:
@@ -121,7 +121,9 @@ _shared_pair = _register_tile(ROWS, 2, masked=True)
 _shared_tail = _register_tile(ROWS, 1, masked=True)
 _single = _register_tile(1, _SINGLE_VECTORS, masked=False)
 _single_tail = _register_tile(1, 2, masked=True)
-_paired = _register_tile(1, 2, masked=True, paired=True)
+_paired = _register_tile(1, 2, masked=True, varies="pixels")
+_stacked = _register_tile(ROWS, 2, masked=False, varies="source")
+_stacked_tail = _register_tile(ROWS, 2, masked=True, varies="source")
 
 
 @kernel
@@ -154,6 +156,23 @@ def sum_rows(
         else:
             _shared_tail(out + at, out_stride, source + at, stride, weights, step, count, left)
             done += _LANES
+
+
+@kernel
+def sum_along_rows(
+    out: int, out_stride: int, source: int, stride: int, weights: int, count: int, width: int
+) -> None:
+    """Filter `ROWS` rows along their length."""
+    done = 0
+    while width - done >= 2 * _LANES:
+        at = done * FLOAT
+        _stacked(out + at, out_stride, source + at, FLOAT, weights, stride, count, 0)
+        done += 2 * _LANES
+    if done < width:
+        at = done * FLOAT
+        _stacked_tail(
+            out + at, out_stride, source + at, FLOAT, weights, stride, count, width - done
+        )
 
 
 @kernel

@@ -77,7 +77,7 @@ def cell_examples(
     box = tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
     shape = box_shape(box)
     places = np.ravel_multi_index(tuple((points - points.min(axis=0)).T), shape)
-    block = frame.read(box, features.margin)
+    block = np.array(frame.read(box, features.margin))
     table = features.new_table(math.prod(shape))
     members = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
     shares = np.concatenate(

@@ -1,13 +1,13 @@
 """Reading a time point as a model sees it: normalised, at its voxel size, mirrored at the edges."""
 
-import math
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from sepviewer.core import levels
-from sepviewer.core.convolution import reflected
+from sepviewer.core.edges import mirror, mirrored_part, widened
 from sepviewer.core.resampling import interpolation
 from sepviewer.data.arrays import Array, Box, Floats, box_shape
 from sepviewer.data.errors import VoxelSizeError
@@ -23,25 +23,21 @@ _SAMPLE_PLANES = 16
 _PATCH = 255
 
 
-def sample_patches(image: Image, frame: int, channel: int) -> list[Array]:
+def sample_patches(image: Image, frame: int, channel: int) -> Iterator[Array]:
     """A bounded sample of one channel, spread over the volume, and the same on every call."""
     depth, height, width = image.volume_shape
     rows, columns = -(-height // _PATCH), -(-width // _PATCH)
     planes = min(depth, max(_SAMPLE_PLANES, _SAMPLE_PIXELS // (height * width)))
-    chosen = ((2 * np.arange(planes) + 1) * depth // (2 * planes)).tolist()
-    if planes * height * width <= 2 * _SAMPLE_PIXELS:
-        return [np.asarray(image.data[frame, channel, z]) for z in chosen]
-    wanted = min(rows * columns, math.ceil(_SAMPLE_PIXELS / planes / _PATCH**2))
+    wanted = max(1, round(_SAMPLE_PIXELS / planes / min(height, _PATCH) / min(width, _PATCH)))
     rng = np.random.default_rng(0)
-    patches = []
-    for z in chosen:
+    for z in ((2 * np.arange(planes) + 1) * depth // (2 * planes)).tolist():
+        if wanted >= rows * columns or planes * height * width <= _SAMPLE_PIXELS:
+            yield np.asarray(image.data[frame, channel, z])
+            continue
         for place in np.sort(rng.choice(rows * columns, wanted, replace=False)).tolist():
             y = max(0, min(place // columns * _PATCH, height - _PATCH))
             x = max(0, min(place % columns * _PATCH, width - _PATCH))
-            patches.append(
-                np.asarray(image.data[frame, channel, z, y : y + _PATCH, x : x + _PATCH])
-            )
-    return patches
+            yield np.asarray(image.data[frame, channel, z, y : y + _PATCH, x : x + _PATCH])
 
 
 class Exposures:
@@ -94,21 +90,19 @@ class Frame:
             for trained in stage.levels
         )
 
-    def read(self, box: Box, margin: Margin) -> Floats:
-        """Return (C, Z, Y, X) finite values: `box` of this grid, and `margin` around it."""
-        taps = [
-            interpolation(reflected(span.start - extra, span.stop + extra, size), size, own)
-            for span, extra, size, own in zip(
-                box, margin, self.shape, self.image.volume_shape, strict=True
-            )
-        ]
+    def read(self, box: Box, margin: Margin) -> list[Floats]:
+        """Return each channel's finite ZYX values: `box` of this grid, and `margin` around it."""
+        wide = widened(box, margin)
+        taps = list(
+            map(interpolation, mirrored_part(wide, self.shape), self.shape, self.image.volume_shape)
+        )
         source = tuple(tap.span for tap in taps)
         block = self._normalised(source)
         if self._may_have_gaps and np.isnan(block).any():
             block = self._filled(source)
-        for axis in (3, 2, 1):
-            block = taps[axis - 1].apply(block, axis)
-        return np.ascontiguousarray(block)
+        for axis, tap in enumerate(taps, 1):
+            block = tap.apply(block, axis)
+        return [mirror(channel, wide, self.shape) for channel in block]
 
     def missing(self, box: Box) -> Array | None:
         """Where, in a box of the image's own grid, no channel has a value; None if nowhere."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sepviewer.core.convolution import convolve, plan_filters
+from sepviewer.core.edges import widened
 from sepviewer.core.features import Features
 from sepviewer.core.invariants import smoothing_factors
 from sepviewer.core.network import Scorer, softmax, strongest
@@ -113,10 +114,7 @@ class Predictor:
             return self._frames[index]
 
     def _logits(self, frame: int, box: Box) -> Floats:
-        taps = [
-            interpolation(np.arange(span.start, span.stop), own, working)
-            for span, own, working in zip(box, self.image.volume_shape, self._shape, strict=True)
-        ]
+        taps = list(map(interpolation, box, self.image.volume_shape, self._shape))
         logits = self._smoothed(frame, tuple(tap.span for tap in taps))
         for axis, tap in enumerate(taps, 1):
             logits = tap.apply(logits, axis)
@@ -124,8 +122,7 @@ class Predictor:
 
     def _smoothed(self, frame: int, region: Box) -> Floats:
         margin = self.record.decide.margin
-        wide = tuple(slice(s.start - m, s.stop + m) for s, m in zip(region, margin, strict=True))
-        scores = self._scores(frame, wide)
+        scores = self._scores(frame, widened(region, margin))
         if self._smoother is None:
             return scores
         smoothed = np.empty((len(scores), *box_shape(region)), np.float32)

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from sepviewer.core.convolution import Plan, convolve, outer_products, plan_filters, reflected
-from sepviewer.core.resampling import selection
+from sepviewer.core.convolution import Plan, convolve, outer_products, plan_filters
+from sepviewer.core.edges import mirror, mirrored_part, widened
 from sepviewer.data.arrays import ArrayLike, Box, Floats, describe_shape
 from sepviewer.data.bank import FilterBank, Separation
 from sepviewer.data.errors import SepviewerError
@@ -73,11 +73,5 @@ class SeparableBank(Separation):
 
 
 def _with_margin(data: ArrayLike, box: Box, margin: tuple[int, ...]) -> Floats:
-    taps = [
-        selection(reflected(span.start - extra, span.stop + extra, size))
-        for span, extra, size in zip(box[2:], margin, data.shape[2:], strict=True)
-    ]
-    block = np.asarray(data[*box[:2], *(tap.span for tap in taps)])[0, 0]
-    for axis in (2, 1, 0):
-        block = taps[axis].apply(block, axis)
-    return np.require(block, np.float32, ["C", "A"])
+    wide, shape = widened(box[2:], margin), data.shape[2:]
+    return mirror(np.asarray(data[*box[:2], *mirrored_part(wide, shape)])[0, 0], wide, shape)

@@ -4,7 +4,7 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from sepviewer.data.arrays import Box
@@ -13,6 +13,9 @@ from sepviewer.workflows.progress import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Threads start on demand and then stay: starting one costs as much as a small tile.
+_POOL = ThreadPoolExecutor(1024, "sepviewer-tile")
 
 
 def thread_count(threads: int | None = None) -> int:
@@ -66,11 +69,13 @@ def run_tiles(
             failed.set()
             raise
 
-    # The caller works too, so one thread or one tile starts no thread at all.
-    helpers = min(thread_count(threads), len(tiles)) - 1
-    with ThreadPoolExecutor(max(1, helpers), "sepviewer-tile") as pool:
-        futures = [pool.submit(drain) for _ in range(helpers)]
+    # The caller works too, so the work gets done even if no helper is free to start.
+    helpers = [_POOL.submit(drain) for _ in range(min(thread_count(threads), len(tiles)) - 1)]
+    try:
         drain()
-        for future in futures:
-            future.result()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
     return [results[index] for index in range(len(tiles))]

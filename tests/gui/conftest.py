@@ -38,7 +38,9 @@ def window(qtbot):
     window.deleteLater()
     pause(0.01)
     assert not unexpected
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("sepviewer")]
+    assert not [
+        thread for thread in threading.enumerate() if thread.name.startswith("sepviewer-job")
+    ]
 
 
 @pytest.fixture
