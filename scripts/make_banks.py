@@ -1,13 +1,39 @@
-"""Make the built-in filter banks in resources/banks."""
+"""Learn the built-in filter banks in resources/banks.
+
+The 2D bank is learned from pictures that scikit-image ships under CC0, and the 3D bank from
+generated stacks.
+"""
 
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
+from skimage import data, transform
 
-from sepviewer.core.generators import gaussian_derivative_bank
+import sepviewer as sv
+from sepviewer.core.phantoms import neuron
 
 FOLDER = Path(__file__).parents[1] / "resources" / "banks"
 
+
+def pictures(rng):
+    retina = data.retina()[250:1150, 250:1150, 1]
+    neurites = neuron((16, 400, 400), 2.5, rng)[0].mean(axis=0)
+    retinas = [transform.rescale(retina, scale, anti_aliasing=True) for scale in (0.3, 0.45, 0.7)]
+    return [*retinas, neurites, data.cell(), data.gravel(), data.microaneurysms()]
+
+
+def stacks(rng):
+    neurons = [neuron((96, 160, 160), 1.0, rng)[0] for _ in range(2)]
+    bodies = ndimage.gaussian_filter(rng.standard_normal((96, 96, 96)), 6)
+    bodies = ndimage.gaussian_filter(1.0 * (bodies > bodies.std()), 1)
+    membranes = ndimage.gaussian_gradient_magnitude(bodies, 0.8)
+    others = [rng.poisson(10 + 60 * volume / volume.max()) for volume in (bodies, membranes)]
+    # Tubes run along z as often as along y and x.
+    return [*(np.moveaxis(stack, 0, axis) for stack in neurons for axis in range(3)), *others]
+
+
 if __name__ == "__main__":
-    np.save(FOLDER / "2d.npy", gaussian_derivative_bank((21, 21), 12).astype(np.float32))
-    np.save(FOLDER / "3d.npy", gaussian_derivative_bank((13, 13, 13), 8).astype(np.float32))
+    rng = np.random.default_rng(0)
+    for name, images in (("2d", pictures(rng)), ("3d", stacks(rng))):
+        sv.write_bank(FOLDER / f"{name}.npy", sv.learn_bank(images, steps=300))

@@ -9,9 +9,12 @@ if TYPE_CHECKING:
     from sepviewer.data.errors import SepviewerError as SepviewerError
     from sepviewer.data.image import Image as Image
     from sepviewer.data.image import PixelClass as PixelClass
+    from sepviewer.workflows.banks import generate_bank as generate_bank
     from sepviewer.workflows.banks import read_bank as read_bank
+    from sepviewer.workflows.banks import write_bank as write_bank
     from sepviewer.workflows.images import read_image as read_image
     from sepviewer.workflows.images import write_image as write_image
+    from sepviewer.workflows.learning import learn_bank as learn_bank
     from sepviewer.workflows.model import Model as Model
     from sepviewer.workflows.model import load_model as load_model
     from sepviewer.workflows.progress import Progress as Progress
@@ -29,11 +32,14 @@ _HOMES = {
     "Progress": "workflows.progress",
     "SeparableBank": "workflows.separable",
     "SepviewerError": "data.errors",
+    "generate_bank": "workflows.banks",
+    "learn_bank": "workflows.learning",
     "load_model": "workflows.model",
     "read_bank": "workflows.banks",
     "read_image": "workflows.images",
     "separate": "workflows.separation",
     "train": "workflows.training",
+    "write_bank": "workflows.banks",
     "write_image": "workflows.images",
 }
 __all__ = list(_HOMES)

@@ -43,6 +43,22 @@ def click_row(rows, index):
     QTest.mouseClick(rows.viewport(), LEFT, pos=rows.visualItemRect(rows.item(index)).center())
 
 
+def pick(menu_button, text):
+    (action,) = [action for action in menu_button.menu().actions() if action.text() == text]
+    action.trigger()
+
+
+def click_in(figure, x, y):
+    """Click a plot or a gallery at a point in its own units."""
+    scene = figure.getPlotItem().vb.mapViewToScene(QPointF(x, y))
+    QTest.mouseMove(figure.viewport(), figure.mapFromScene(scene))
+    QTest.mouseClick(figure.viewport(), LEFT, pos=figure.mapFromScene(scene))
+
+
+def tick(checkbox):
+    QTest.mouseClick(checkbox, LEFT, pos=QPoint(6, checkbox.height() // 2))
+
+
 def go_to(window, step):
     click_row(window.steps, list(window.pages).index(step))
     settle(window)

@@ -40,6 +40,15 @@ def test_separate_train_predict_and_info(run, scene):
     assert run("info out/a.tif --json")["spacing_um"] == {"Z": None, "Y": 0.5, "X": 0.5}
 
 
+def test_learn_gives_the_bank_of_the_api(run):
+    run("learn a.tif -o learned.npz --count 4 --size 5,7 --steps 3 --region 10:90,:")
+    region = slice(10, 90), slice(None)
+    expected = sv.learn_bank([sv.read_image("a.tif")], 4, (5, 7), steps=3, region=region)
+    np.testing.assert_array_equal(sv.read_bank("learned.npz").filters, expected.filters)
+    report = run("separate learned.npz --rank 3 --sparsity 0.5 --method gradient --json")
+    assert report["zeros"] > 0.4
+
+
 def test_training_from_masks_and_writing_probabilities(run, scene):
     sv.write_image("mask.tif", scene[1] * np.uint8(255))
     sv.write_image("field.tif", np.ones_like(scene[1]))
@@ -82,6 +91,8 @@ def test_files_are_replaced_only_on_request_and_originals_never(run):
         ("train a.tif --labels strokes.tif -o new --threads 0", "at least 1"),
         ("predict a.tif a.tif -o out", "not a sepviewer model"),
         ("predict model a.tif -o out --voxel-size 1,x", "1,0.33,0.33"),
+        ("learn a.tif -o bank.xyz", ".npz"),
+        ("separate bank.npy --emphasis 1,1", "3 factor weights"),
         ("separate bank.npy --rank 0", "from 1 to 25"),
         ("separate bank.npy --rank many", "--rank"),
     ],

@@ -4,10 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sepviewer as sv
+from sepviewer.core import cp_gradient
 from sepviewer.core.convolution import outer_products
 from sepviewer.core.cp import svd_floor
+from sepviewer.core.low_rank import shrink
+from sepviewer.workflows.bank_curves import SPARSITIES, error_by_rank, error_by_sparsity, knee
 from sepviewer.workflows.banks import builtin_bank
-from sepviewer.workflows.separation import SeparateSettings, error_by_rank
+from sepviewer.workflows.separation import SeparateSettings
 
 
 def planted(count, size, rank, seed):
@@ -77,7 +80,7 @@ def test_sparsity_gives_exact_zeros_in_proportion(bank):
 
 
 def test_the_error_curve_never_rises_and_stays_above_the_floor(bank):
-    errors = np.array(list(error_by_rank(bank, SeparateSettings(), 30)))
+    errors = np.array(list(error_by_rank(bank, 0, 30)))
     assert (np.diff(errors) <= 0).all()
     values = np.linalg.svd(bank.filters.reshape(len(bank), -1), compute_uv=False)
     floor = [np.linalg.norm(values[rank:]) / np.linalg.norm(values) for rank in range(1, 31)]
@@ -115,3 +118,66 @@ def test_bad_banks_are_refused(filters, cause):
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(sv.SepviewerError, match=r"from [01] to [19], not"):
         sv.separate(np.ones((20, 3, 3)), **settings)
+
+
+@pytest.mark.parametrize("shape", [(4, 3, 5), (3, 2, 4, 3)])
+def test_the_gradient_matches_finite_differences(shape):
+    rng = np.random.default_rng(0)
+    tensor, factors = rng.standard_normal(shape), [rng.standard_normal((3, n)) for n in shape]
+
+    def eq_4_35():
+        fit = np.sum((tensor - outer_products(factors).sum(axis=0)) ** 2)
+        return (fit + 0.3 * sum(np.sum(factor**2) for factor in factors)) / 2
+
+    value, gradients = cp_gradient.objective(tensor, factors, 0.3)
+    assert value == pytest.approx(eq_4_35())
+    for factor, gradient in zip(factors, gradients, strict=True):
+        for index in np.ndindex(factor.shape):
+            before = eq_4_35()
+            factor[index] += 1e-8
+            assert (eq_4_35() - before) / 1e-8 == pytest.approx(gradient[index], abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["gradient", "sep-comb"])
+@pytest.mark.parametrize("size", [(11, 11), (5, 7, 7)])
+def test_the_other_methods_come_close_to_als(method, size):
+    filters = sv.generate_bank("gabor", size).filters
+    found = sv.separate(filters, 12, method=method)
+    assert found.error == pytest.approx(relative_error(filters, found), abs=1e-4)
+    assert found.error < sv.separate(filters, 12).error + 0.05
+    assert np.linalg.norm(found.weights) < 3 * np.linalg.norm(filters)
+    assert sv.separate(filters, 12, 0.5, method=method).zeros > 0.4
+    assert sv.separate(0 * filters, 2, method=method).error == 0
+
+
+def test_the_gradient_method_recovers_a_planted_bank():
+    filters = planted(12, (7, 9), 4, 0)
+    assert relative_error(filters, sv.separate(filters, 4, method="gradient", ridge=0)) < 1e-4
+
+
+def test_the_nuclear_step_soft_thresholds_singular_values():
+    filters = np.random.default_rng(0).standard_normal((1, 5, 7))
+    left, values, right = np.linalg.svd(filters[0], full_matrices=False)
+    expected = left * (values - 0.4 * values[0]).clip(0) @ right
+    np.testing.assert_allclose(
+        shrink(filters, 0.4)[0], expected / np.linalg.norm(expected), atol=1e-9
+    )
+
+
+def test_sparsity_acts_where_the_emphasis_is(bank):
+    found = sv.separate(bank, 12, 0.5, emphasis=(0, 1, 0))
+    assert np.mean(found.factors[1] == 0) > 0.4
+    assert found.factors[0].all()
+    assert found.weights.all()
+
+
+def test_the_sparsity_curve_is_what_the_slider_gives(bank):
+    curve = list(error_by_sparsity(bank, SeparateSettings(10), sv.Progress()))
+    assert len(curve) == len(SPARSITIES)
+    for index in (0, 1, 9, 20):
+        found = sv.separate(bank, 10, SPARSITIES[index])
+        assert curve[index] == (found.error, found.zeros)
+
+
+def test_the_knee_of_a_bank_of_known_rank():
+    assert knee(list(error_by_rank(sv.FilterBank(planted(30, (9, 9), 6, 1)), 0, 30))) == 6

@@ -4,16 +4,16 @@ import argparse
 import contextlib
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import sepviewer as sv
 from sepviewer.data.errors import SepviewerError
 from sepviewer.workflows.progress import Progress
 
-if TYPE_CHECKING:
-    from sepviewer.workflows.separation import SeparateSettings
+Settings = TypeVar("Settings")
+BANK_HELP = "a file; 2d or 3d for a built-in bank; or gabor, leung-malik or gaussian-derivative"
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Report:
 def add_image_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--axes", help="correct the axes that `info` shows, such as TYX for ZYX")
     parser.add_argument(
-        "--voxel-size", type=_sizes, metavar="[Z,]Y,X", help="correct the voxel size, in µm"
+        "--voxel-size", type=numbers, metavar="[Z,]Y,X", help="correct the voxel size, in µm"
     )
 
 
@@ -60,18 +60,33 @@ def add_threads(parser: argparse.ArgumentParser) -> None:
 
 def add_bank_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--key", help="which array of the bank's file to use")
-    parser.add_argument(
-        "--filter-axis", type=int, metavar="N", help="the axis that counts the filters: 0, or -1"
-    )
+    parser.add_argument("--layout", help="that array's axes, such as YXN; N counts the filters")
     parser.add_argument("--rank", type=int, help="separable filters; default: 25 in 2D, 16 in 3D")
     parser.add_argument("--sparsity", type=float, default=0.0, help="0 (default) to 1")
+    parser.add_argument("--method", default="als", help="als (default), gradient or sep-comb")
+    parser.add_argument(
+        "--emphasis", type=numbers, metavar="[Z,]Y,X,MIX", help="each factor's sparsity weight"
+    )
+    parser.add_argument("--ridge", type=float, help="0 turns the Tikhonov term off")
+    parser.add_argument("--tolerance", type=float, help="stop when the error gains less than this")
     parser.add_argument("--seed", type=int, default=0)
 
 
-def separate_settings(options: argparse.Namespace) -> "SeparateSettings":
-    from sepviewer.workflows.separation import SeparateSettings
+def open_bank(options: argparse.Namespace) -> "sv.FilterBank | sv.SeparableBank":
+    from sepviewer.workflows.banks import GENERATORS, builtin_bank
 
-    return SeparateSettings(options.rank, options.sparsity, seed=options.seed)
+    name = str(options.bank)
+    if name in ("2d", "3d"):
+        return builtin_bank((1.0,) * int(name[0]))
+    if name in GENERATORS:
+        return sv.generate_bank(name)
+    return sv.read_bank(options.bank, options.key, options.layout)
+
+
+def given(options: argparse.Namespace, settings: type[Settings]) -> Settings:
+    """Fill a settings type from the options of the same names; it supplies the defaults."""
+    values = {entry.name: getattr(options, entry.name, None) for entry in fields(settings)}  # type: ignore[arg-type]
+    return settings(**{name: value for name, value in values.items() if value is not None})
 
 
 @contextlib.contextmanager
@@ -87,7 +102,7 @@ def progress_bar(label: str) -> Iterator[Progress]:
         yield Progress(lambda fraction: bar.update(task, completed=fraction))
 
 
-def _sizes(text: str) -> tuple[float, ...]:
+def numbers(text: str) -> tuple[float, ...]:
     try:
         return tuple(float(part) for part in text.split(","))
     except ValueError:

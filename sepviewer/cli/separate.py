@@ -9,22 +9,35 @@ from sepviewer.cli import common
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bank", type=Path, metavar="BANK")
+    parser.add_argument("bank", type=Path, metavar="BANK", help=common.BANK_HELP)
     common.add_output(parser, "FILE.npz", "where to save the separable bank", required=False)
     common.add_bank_options(parser)
 
 
 def run(options: argparse.Namespace) -> common.Report:
+    from sepviewer.workflows.separation import SeparateSettings
+
     common.check_output(options, options.bank)
-    bank = sv.read_bank(options.bank, options.key, options.filter_axis)
+    bank = common.open_bank(options)
     start = time.perf_counter()
     with common.progress_bar("Separating") as progress:
-        found = sv.separate(bank, **vars(common.separate_settings(options)), progress=progress)
+        found = sv.separate(
+            bank, **vars(common.given(options, SeparateSettings)), progress=progress
+        )
     seconds = time.perf_counter() - start
-    lines = [f"{len(found.weights)} filters at rank {found.rank}: error {found.error:.4f}"]
+    size = "×".join(map(str, found.size))
+    lines = [
+        f"{len(found.weights)} filters of {size} at rank {found.rank}: "
+        f"error {found.error:.4f}, {found.zeros:.0%} of the taps zero"
+    ]
     if options.output:
         found.save(options.output)
         lines.append(f"Saved {options.output}")
     data = {"filters": len(found.weights), "size": found.size, "rank": found.rank}
-    results = {"error": found.error, "seconds": seconds, "output": options.output}
+    results = {
+        "error": found.error,
+        "zeros": found.zeros,
+        "seconds": seconds,
+        "output": options.output,
+    }
     return common.Report({**data, "sparsity": options.sparsity, **results}, lines)

@@ -23,29 +23,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--same-scale", action="store_true", help="scale every image as the training images"
     )
-    parser.add_argument("--bank", type=Path, help="default: the built-in bank")
+    parser.add_argument("--bank", type=Path, help=common.BANK_HELP)
     common.add_bank_options(parser)
     common.add_image_options(parser)
     common.add_threads(parser)
 
 
 def run(options: argparse.Namespace) -> common.Report:
+    from sepviewer.workflows.separation import SeparateSettings
+
     given = {"strokes": options.labels, "masks": options.masks, "within": options.within}
     files = {role: paths for role, paths in given.items() if paths}
     labelled = [path for paths in files.values() for path in paths]
     common.check_output(options, *options.images, *labelled, options.bank)
     images = [common.open_image(path, options) for path in options.images]
     labels = {role: [sv.read_image(path) for path in paths] for role, paths in files.items()}
-    bank = options.bank and sv.read_bank(options.bank, options.key, options.filter_axis)
-    if isinstance(bank, sv.SeparableBank) and (options.rank or options.sparsity):
-        bank = bank.reconstruct()
+    bank = options.bank and common.open_bank(options)
     start = time.perf_counter()
     with common.progress_bar("Training") as progress:
         model = sv.train(
             images,
             **labels,
             bank=bank,
-            separation=common.separate_settings(options),
+            separation=common.given(options, SeparateSettings),
             background=options.background,
             same_scale=options.same_scale,
             seed=options.seed,

@@ -11,11 +11,11 @@ Eq. 5.7, on factors of equal norm (Eq. 4.36).
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from sepviewer.core.als import run_sweeps, squared_error
-from sepviewer.core.convolution import outer_products
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.bank import Separation
 
@@ -39,11 +39,6 @@ def highest_rank(shape: Sequence[int]) -> int:
     return math.prod(shape) // max(shape)
 
 
-def default_emphasis(axes: int) -> tuple[float, ...]:
-    """The thesis penalises the mixing weights half as much as the filters."""
-    return (1.0,) * axes + (0.5,)
-
-
 def svd_floor(filters: Array) -> Array:
     """For ranks 1, 2…, the error that even unconstrained filters could not get below."""
     matrix = unit_bank(filters)[0].reshape(len(filters), -1).astype(np.float64)
@@ -63,11 +58,8 @@ def unit_bank(filters: Array) -> tuple[Floats, float]:
     return scaled, peak * norm
 
 
-def tidy(factors: Sequence[Array], weights: Array, filters: Array | float) -> Separation:
-    """Order components by size, with unit-norm factors whose largest tap is positive.
-
-    `filters` is the bank to measure the error against, or that error if it is known.
-    """
+def tidy(factors: Sequence[Array], weights: Array, error: float) -> Separation:
+    """Order components by size, with unit-norm factors whose largest tap is positive."""
     weights, units = weights.astype(np.float64), []
     for factor in factors:
         peaks = np.take_along_axis(factor, abs(factor).argmax(axis=1)[:, None], axis=1)
@@ -77,43 +69,51 @@ def tidy(factors: Sequence[Array], weights: Array, filters: Array | float) -> Se
     peak = abs(weights).max() or 1.0
     order = np.argsort(-np.linalg.norm(weights / peak, axis=0), kind="stable")
     ordered = tuple(np.ascontiguousarray(unit[order], np.float32) for unit in units)
-    weights = np.ascontiguousarray(weights[:, order])
-    if isinstance(filters, np.ndarray):
-        residual = filters - np.tensordot(weights, outer_products(ordered), 1)
-        filters = float(np.linalg.norm(residual / peak) / (np.linalg.norm(filters / peak) or 1))
-    return Separation(ordered, weights, filters)
+    return Separation(ordered, np.ascontiguousarray(weights[:, order]), error)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """What the other methods yield; `Sweeps` offers the same without building it each time."""
+
+    sweeps: int
+    found: Separation
+
+    @property
+    def error(self) -> float:
+        return self.found.error
+
+    def separation(self) -> Separation:
+        return self.found
 
 
 def alternate(
     filters: Array,
     rank: int,
     rng: np.random.Generator,
-    *,
-    ridge: float = RIDGE,
-    tolerance: float = TOLERANCE,
-    sparsity: float = 0.0,
-    emphasis: Sequence[float] = (),
+    ridge: float,
+    tolerance: float,
     start: Separation | None = None,
 ) -> Iterator["Sweeps"]:
-    """Decompose a bank, yielding the solver after every `ROUND` sweeps; the last is the answer.
-
-    `emphasis` holds the relative ℓ1 weight of each spatial factor and, last, of the weights.
-    """
+    """Decompose a bank, yielding the solver after every `ROUND` sweeps; the last is the answer."""
     solver = Sweeps(filters, rank, rng, start)
     yield from solver.converge(ridge, tolerance if ridge else 0.0)
     if not ridge:
         yield from solver.start_over()
-    if sparsity:
-        yield from solver.sparsify(ridge, sparsity, emphasis or default_emphasis(filters.ndim - 1))
 
 
 class Sweeps:
     """The state of alternating least squares, in the layout of `core.als`."""
 
     def __init__(
-        self, filters: Array, rank: int, rng: np.random.Generator, start: Separation | None
+        self,
+        filters: Array,
+        rank: int,
+        rng: np.random.Generator,
+        start: Separation | None,
+        sweeps: int = 0,
     ) -> None:
-        self._shape, self._rng = filters.shape, rng
+        self._rng = rng
         bank, self._norm = unit_bank(filters)
         self._bank = bank.reshape(len(bank), -1)
         self._transposed = np.ascontiguousarray(self._bank.T)
@@ -121,7 +121,9 @@ class Sweeps:
         self._spatial = [1, 2, 3][4 - bank.ndim :]
         self._factors = np.ones((self._ends[-1], rank), np.float32)
         self._cuts = np.zeros(4)
-        self.sweeps = 0
+        self.sweeps = sweeps
+        self.sparsity: float | None = None
+        """How far along the path of `sparsify` the factors are, once on it."""
         kept = 0
         if start is not None and self._norm:
             alive = np.flatnonzero(start.weights.any(axis=0))[:rank]
@@ -172,6 +174,7 @@ class Sweeps:
     ) -> Iterator["Sweeps"]:
         """Raise the ℓ1 weight step by step, until the filters' taps hold their share of zeros.
 
+        `emphasis` holds the relative weight of each spatial factor and, last, of the weights.
         Every sparsity follows the same path, so a higher one never gives fewer zeros.
         """
         modes = (*self._spatial, 0)
@@ -190,9 +193,10 @@ class Sweeps:
             emptied = not self._mode(0).any()
             if emptied:
                 self._restore(*before)
-            yield self
             taps = np.concatenate([self._mode(mode) for mode in counted])
-            if emptied or np.mean(taps == 0) >= MOST_ZEROS * sparsity:
+            self.sparsity = float(np.mean(taps == 0)) / MOST_ZEROS
+            yield self
+            if emptied or self.sparsity >= sparsity:
                 return
 
     def _mode(self, mode: int) -> Floats:

@@ -16,7 +16,7 @@ def standardised(filters: Array) -> Array:
     return (flat / np.where(norms > 1e-12, norms, np.inf)).reshape(filters.shape)
 
 
-def gaussian_derivative_bank(size: Sequence[int], orientations: int = 8) -> Array:
+def gaussian_derivative_bank(size: Sequence[int], orientations: int = 12) -> Array:
     """Edges and ridges at three widths, each drawn out along its length, and three spots.
 
     In 3D the ridges are tubes and the edges are plates.
@@ -34,6 +34,35 @@ def gaussian_derivative_bank(size: Sequence[int], orientations: int = 8) -> Arra
         filters.append(_mexican_hat(across / width**2, len(size) - 1) * fade)
         filters.append(along * np.exp(-0.5 * ((along / width) ** 2 + across / length**2)))
     return standardised(np.array(filters))
+
+
+def gabor_bank(size: Sequence[int], orientations: int = 8) -> Array:
+    """Even and odd waves under a Gaussian, at three wavelengths."""
+    grid = _grid(size)
+    squared = (grid**2).sum(axis=-1)
+    wavelengths = np.geomspace(3.5, max(4.0, min(size) / 2), 3)
+    directions, phases = _directions(len(size), orientations), (0, np.pi / 2)
+    filters = [
+        np.cos(2 * np.pi * (grid @ direction) / length + phase) * np.exp(-2 * squared / length**2)
+        for length, direction, phase in itertools.product(wavelengths, directions, phases)
+    ]
+    return standardised(np.array(filters))
+
+
+def leung_malik_bank(size: Sequence[int]) -> Array:
+    """Leung and Malik's 48 filters: edges, bars, Gaussians and Laplacians, scaled from 49 taps."""
+    grid = _grid(size) * 49 / min(size)
+    squared = (grid**2).sum(axis=-1)
+    edges, bars, spots = [], [], []
+    for sigma, angle in itertools.product(2 ** (np.arange(1, 4) / 2), np.arange(6) * np.pi / 6):
+        across = grid @ (np.cos(angle), -np.sin(angle)) / sigma
+        bell = np.exp(-0.5 * (across**2 + (squared / sigma**2 - across**2) / 9))
+        edges.append(across * bell)
+        bars.append((across**2 - 1) * bell)
+    for sigma in 2 ** (np.arange(1, 5) / 2):
+        spots.append(np.exp(-0.5 * squared / sigma**2))
+        spots += [-_mexican_hat(squared / width**2, 2) for width in (sigma, 3 * sigma)]
+    return standardised(np.array(edges + bars + spots))
 
 
 def _mexican_hat(squared: Array, axes: int) -> Array:

@@ -44,6 +44,10 @@ class FilterBank:
         """The taps along each spatial axis."""
         return self.filters.shape[1:]
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.filters.shape
+
 
 @dataclass(frozen=True, eq=False)
 class Separation:
@@ -64,7 +68,7 @@ class Separation:
                 f"Weights of {describe_shape(self.weights.shape)} "
                 f"do not mix {self.rank} separable filters."
             )
-        check_bank_shape((len(self.weights), *self.size))
+        check_bank_shape(self.shape)
         if not np.isfinite(self.weights).all():
             raise SepviewerError("The weights hold NaN or infinite values.")
 
@@ -75,6 +79,16 @@ class Separation:
     @property
     def size(self) -> tuple[int, ...]:
         return tuple(factor.shape[1] for factor in self.factors)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the dense bank."""
+        return (len(self.weights), *self.size)
+
+    @property
+    def zeros(self) -> float:
+        """The share of the separable filters' taps that are zero."""
+        return float(np.mean(np.concatenate(self.factors, axis=1) == 0))
 
 
 def check_bank_shape(shape: tuple[int, ...]) -> None:

@@ -9,5 +9,9 @@ class VoxelSizeError(SepviewerError):
     """An image's voxel size is too far from a model's to resample; ignoring it is the remedy."""
 
 
+class AmbiguousBank(SepviewerError):
+    """A bank file can be read in several ways, and the user has to choose."""
+
+
 class Cancelled(Exception):
     """The work was stopped on request."""

@@ -129,6 +129,14 @@ def as_image(source: Any) -> Image:
     return source if isinstance(source, Image) else Image.from_array(source)
 
 
+def as_images(sources: Any) -> list[Image]:
+    """Accept a list of what `as_image` does, or just one."""
+    images = [as_image(s) for s in (sources if isinstance(sources, list | tuple) else [sources])]
+    if not images:
+        raise SepviewerError("No image was given.")
+    return images
+
+
 def describe_spacing(spacing: Spacing) -> str:
     known = [(axis, size) for axis, size in zip("zyx", spacing, strict=True) if size]
     if not known:

@@ -20,7 +20,7 @@ class LiveSegmentation(QObject):
         self._trainer = Trainer()
         self._tiles: tuple[object, LiveOverlay] | None = None
         # One edit can change both classes and strokes; the timer makes that one request.
-        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon = QTimer(self, singleShot=True)
         self._soon.timeout.connect(self._train)
         events = state.events
         for signal in (state.strokes_changed, events.settings, events.classes, events.loaded_model):
@@ -33,7 +33,8 @@ class LiveSegmentation(QObject):
         self._state.training = True
         self._jobs.cancel("train")
         self._jobs.cancel("overlay")
-        self._soon.start()
+        # While a slider of the Filters step moves, its pictures come first.
+        self._soon.start(300 if self._state.step == "Filters" else 0)
 
     def _train(self) -> None:
         state = self._state

@@ -13,8 +13,8 @@ from PySide6.QtWidgets import QWidget
 from sepviewer.data.image import Image
 from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import Job, JobRunner
+from sepviewer.gui.saving import save_in_background
 from sepviewer.gui.state import Workspace
-from sepviewer.io.files import protect_inputs
 from sepviewer.io.models import SUFFIX
 from sepviewer.workflows.images import read_image, write_image
 from sepviewer.workflows.labels import as_strokes, strokes_image
@@ -126,18 +126,7 @@ class Results(QObject):
         return dialogs.choose_target(self._parent, f"Save the {what}", stem + what, kinds)
 
     def _save(self, path: Path, write: Callable[[Job], object]) -> None:
-        sources = [document.image.source for document in self._state.documents]
-
-        def work(job: Job) -> None:
-            protect_inputs(path, sources)
-            write(job)
-
-        self._jobs.submit(
-            f"save {path}",
-            work,
-            lambda _: self._state.announced.emit(f"Saved {path}"),
-            label=f"Saving {path.name}",
-        )
+        save_in_background(self._state, self._jobs, path, write)
 
     def _scratch_file(self) -> Path:
         # Not the system's temporary folder, which is often in memory.

@@ -88,6 +88,8 @@ class Workspace:
     tool: Tool = Tool.BRUSH
     selected_class: int = 2
     brush_size: int = 3
+    specimen: Document | None = None
+    """Shown in the canvas as a volume, in place of the document: a 3D filter."""
     view: View | None = None
     visible: Box = ()
     overlay: Overlay | None = None

@@ -16,11 +16,31 @@ class Theme:
     muted: str
     accent: str
     second: str
+    backdrop: str
+    third: str = "#009e73"
 
 
-DARK = Theme("#23262d", "#1a1c21", "#30343d", "#434956", "#e8eaee", "#a3aab8", "#2f81d6", "#e69f00")
+DARK = Theme(
+    "#23262d",
+    "#1a1c21",
+    "#30343d",
+    "#434956",
+    "#e8eaee",
+    "#a3aab8",
+    "#2f81d6",
+    "#e69f00",
+    "#1a1c21",
+)
 LIGHT = Theme(
-    "#f3f4f6", "#ffffff", "#ffffff", "#c3c8d0", "#1d2128", "#586070", "#0b69c7", "#b36200"
+    "#f3f4f6",
+    "#ffffff",
+    "#ffffff",
+    "#c3c8d0",
+    "#1d2128",
+    "#586070",
+    "#0b69c7",
+    "#b36200",
+    "#d5d9df",
 )
 
 _STYLE = """
@@ -49,6 +69,11 @@ QListWidget#steps::item:selected {{
 QCheckBox::indicator:unchecked {{
     background: {field}; border: 1px solid {muted}; border-radius: 2px;
 }}
+QToolButton[role="plain"] {{ border: none; padding: 2px 6px; }}
+QToolButton[role="plain"]:hover {{ background: {field}; }}
+QTabWidget::pane {{ border: none; }}
+QTabBar::tab {{ color: {muted}; padding: 5px 6px; border-bottom: 2px solid transparent; }}
+QTabBar::tab:selected {{ color: {text}; border-bottom-color: {accent}; }}
 QScrollArea {{ border: none; }}
 QStatusBar::item {{ border: none; }}
 """

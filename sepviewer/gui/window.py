@@ -47,6 +47,7 @@ class MainWindow(QMainWindow):
         state.announced.connect(self.status.announce)
         state.events.step.connect(self._show_step)
         state.events.document.connect(self._show_document)
+        state.events.specimen.connect(self._show_document)
         state.events.dark.connect(self._show_theme)
         self._show_theme()
         self._show_step()
@@ -90,7 +91,8 @@ class MainWindow(QMainWindow):
         self._scene.addWidget(self.welcome)
         self._scene.addWidget(self.viewport)
         self._split = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
-        self._split.addWidget(self._scene)
+        sides = [page.side for page in self.pages.values() if page.side]
+        self._split.addWidget(row(self._scene, *sides, stretch=self._scene))
         self._split.addWidget(self._panels)
         body = row(self.steps, self._controls, self._split, stretch=self._split)
         if layout := body.layout():
@@ -110,7 +112,9 @@ class MainWindow(QMainWindow):
 
     def _show_document(self) -> None:
         document = self.state.document
-        self._scene.setCurrentWidget(self.viewport if document else self.welcome)
+        self._scene.setCurrentWidget(
+            self.viewport if document or self.state.specimen else self.welcome
+        )
         self.setWindowTitle(f"{document.image.name} – sepviewer" if document else "sepviewer")
 
     def _show_theme(self) -> None:

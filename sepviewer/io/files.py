@@ -21,7 +21,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except SepviewerError as error:
         if str(path) in str(error):
             raise
-        raise SepviewerError(f"Cannot read {path}. {error}") from error
+        raise type(error)(f"Cannot read {path}. {error}") from error
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise SepviewerError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # decoders raise errors of every type on damaged files

@@ -27,7 +27,7 @@ class Description:
 def describe_file(
     path: Path, series: int, axes: str | None, spacing: Sequence[float] | None
 ) -> Description:
-    if path.suffix.lower() in banks.SUFFIXES:
+    if path.suffix.lower() in set(banks.SUFFIXES) - {".tif", ".tiff"}:
         kind, (facts, words) = "bank", _bank(path)
     elif path.suffix == models.SUFFIX or zipfile.is_zipfile(path):
         kind, (facts, words) = "model", _model(path)
@@ -81,10 +81,10 @@ def _model(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
 def _bank(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
     found = banks.read_arrays(path)
     if isinstance(found, Separation):
-        shape = (len(found.weights), *found.size)
+        shape = found.shape
         facts = {"shape": shape, "rank": found.rank, "error": found.error}
         words = {"filters": describe_shape(shape), "rank": str(found.rank)}
         return facts, {**words, "error": f"{found.error:.4f}"}
-    shapes = {key: array.shape for key, array in found.items()}
-    listed = "; ".join(f"{key} is {describe_shape(shape)}" for key, shape in shapes.items())
+    shapes = {key: stored.values.shape for key, stored in found.items()}
+    listed = "; ".join(f"{key} {describe_shape(shape)}".strip() for key, shape in shapes.items())
     return {"arrays": shapes}, {"arrays": listed}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sepviewer.core.features import Features
+from sepviewer.core.poses import POSES, posed
 from sepviewer.core.resampling import nearest
 from sepviewer.data.arrays import Array, Floats, box_shape, whole
 from sepviewer.data.image import MAX_CLASS
@@ -15,7 +16,6 @@ from sepviewer.data.strokes import Corner, Strokes
 from sepviewer.workflows.frames import Frame
 
 _MOST_VIEWS = 1536  # bounds the time and memory of training, however much is labelled
-_POSES = 8
 _PER_CLASS = 64  # pixels of a class taken from one view of a cell
 _GAIN_JITTER = 0.3
 _OFFSET_JITTER = 0.05
@@ -46,7 +46,7 @@ def choose_cells(strokes: Sequence[Strokes], seed: int) -> list[PaintedCell]:
     """Take every painted cell or, when there are too many, a sample that holds every class."""
     cells = [(i, key, s.cells[key]) for i, s in enumerate(strokes) for key in sorted(s.cells)]
     if len(cells) <= _MOST_VIEWS:
-        views = min(_POSES, 2 ** int(math.log2(_MOST_VIEWS / len(cells))))
+        views = min(POSES, 2 ** int(math.log2(_MOST_VIEWS / len(cells))))
         return [PaintedCell(*cell, views, 1.0) for cell in cells]
     holds = np.array([np.bincount(c.ravel(), minlength=MAX_CLASS + 1)[1:] > 0 for *_, c in cells])
     holds = holds[:, holds.any(axis=0)]
@@ -87,25 +87,18 @@ def cell_examples(
 
     rng = np.random.default_rng([seed, *cell.corner])
     rows, classes = [], []
-    for pose in rng.permutation(_POSES)[: cell.views].tolist():
+    for pose in rng.permutation(POSES)[: cell.views].tolist():
         # Posing the pixels' indices along with the block says where each one went.
-        order = _posed(np.arange(math.prod(shape)).reshape(shape), pose, square)
+        order = posed(np.arange(math.prod(shape)).reshape(shape), pose, square)
         moved = np.empty(order.size, np.int64)
         moved[order.ravel()] = np.arange(order.size)
-        view = _exposed(_posed(block, pose, square), rng)
+        view = _exposed(posed(block, pose, square), rng)
         filled = features.fill(features.prepare(view), whole(order.shape), table)
         chosen = np.concatenate([rng.permutation(m)[:_PER_CLASS] for m in members])
         rows.append(filled.T[moved[places[chosen]]])
         classes.append(numbers[chosen])
     weights = np.tile(shares / cell.views, cell.views)
     return Examples(np.concatenate(rows), np.concatenate(classes), weights)
-
-
-def _posed(array: Array, pose: int, square: bool) -> Array:
-    flip_x, flip_y, turn = (pose >> bit & 1 for bit in range(3))
-    flip_z = flip_x ^ flip_y ^ turn
-    array = array[..., :: 1 - 2 * flip_z, :: 1 - 2 * flip_y, :: 1 - 2 * flip_x]
-    return array.swapaxes(-1, -2) if turn and square else array
 
 
 def _exposed(block: Floats, rng: np.random.Generator) -> Floats:

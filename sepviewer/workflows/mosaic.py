@@ -16,12 +16,12 @@ class Mosaic:
 
     picture: Array
     pitch: tuple[int, int]
-    count: int
+    filters: Array
 
     def index_at(self, y: float, x: float) -> int | None:
         height, width = self.picture.shape
         index = int(y // self.pitch[0]) * (width // self.pitch[1]) + int(x // self.pitch[1])
-        return index if 0 <= y < height and 0 <= x < width and index < self.count else None
+        return index if 0 <= y < height and 0 <= x < width and index < len(self.filters) else None
 
     def corner(self, index: int) -> tuple[int, int]:
         row, column = divmod(index, self.picture.shape[1] // self.pitch[1])
@@ -42,7 +42,7 @@ def mosaic(filters: Array, like: Array | None = None) -> Mosaic:
     padding = ((0, rows * columns - len(tiles)), *[(_GAP // 2, _GAP // 2)] * 2)
     grid = np.pad(tiles.astype(np.float32), padding, constant_values=np.nan)
     picture = grid.reshape(rows, columns, height, width).swapaxes(1, 2)
-    return Mosaic(picture.reshape(rows * height, -1), (height, width), len(tiles))
+    return Mosaic(picture.reshape(rows * height, -1), (height, width), filters)
 
 
 def _cuts(filters: Array) -> Array:

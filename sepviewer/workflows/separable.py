@@ -13,7 +13,7 @@ from sepviewer.data.arrays import ArrayLike, Box, Floats, describe_shape
 from sepviewer.data.bank import FilterBank, Separation
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, as_image
-from sepviewer.io.banks import write_separation
+from sepviewer.io.banks import write_separable
 from sepviewer.io.files import PathLike
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.tiling import run_tiles, split
@@ -65,7 +65,8 @@ class SeparableBank(Separation):
         return out.reshape(self.rank, *data.shape)
 
     def save(self, path: PathLike) -> None:
-        write_separation(Path(path), self)
+        """Save as .npz or, under a name like bank_sep_1.txt, as EPFL's pair of text files."""
+        write_separable(Path(path), self)
 
     @cached_property
     def _plan(self) -> Plan:

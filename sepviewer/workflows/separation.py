@@ -1,14 +1,16 @@
-"""Separating a bank, and how its error falls with rank."""
+"""Separating a bank, by any of the thesis's methods."""
 
 import functools
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sepviewer.core import cp
+from sepviewer.core.cp_gradient import descend
+from sepviewer.core.low_rank import combine
 from sepviewer.data.arrays import describe_shape
 from sepviewer.data.bank import FilterBank, Separation
 from sepviewer.data.errors import SepviewerError
@@ -16,20 +18,27 @@ from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.separable import SeparableBank
 
 MAX_RANK = 256
+METHODS = ("als", "gradient", "sep-comb")
 _DEFAULT_RANKS = {2: 25, 3: 16}
+
+Bank = FilterBank | Separation
+Solver = cp.Sweeps | cp.Estimate
 
 
 @dataclass(frozen=True)
 class SeparateSettings:
     """What `separate` takes. With the bank, these fix the result.
 
-    `rank` is by default 25 in 2D and 16 in 3D. `sparsity` goes from 0 to 1, at which 85 % of
-    the taps are zero. `ridge` keeps components from diverging. Sweeps stop once ten of them
-    lower the error by less than `tolerance`.
+    `rank` is by default 25 in 2D and 16 in 3D, or a separable bank's own. `sparsity` goes from 0
+    to 1, at which 85 % of the taps are zero. `emphasis` weighs the ℓ1 penalty of each spatial
+    factor and, last, of the mixing weights. `ridge` keeps components from diverging. A method
+    stops once a round of its steps lowers the error by less than `tolerance`.
     """
 
     rank: int | None = None
     sparsity: float = 0.0
+    method: str = "als"
+    emphasis: tuple[float, ...] | None = None
     ridge: float = cp.RIDGE
     tolerance: float = cp.TOLERANCE
     seed: int = 0
@@ -37,29 +46,44 @@ class SeparateSettings:
     def __post_init__(self) -> None:
         if not 0 <= self.sparsity <= 1:
             raise SepviewerError(f"Sparsity goes from 0 to 1, not {self.sparsity}.")
+        if self.method not in METHODS:
+            raise SepviewerError(f"The method is one of {', '.join(METHODS)}, not {self.method!r}.")
         if not (0 <= self.ridge <= 1 and 0 <= self.tolerance <= 1 and self.seed >= 0):
             raise SepviewerError("The ridge and tolerance go from 0 to 1, and a seed from 0 up.")
+        if self.emphasis is not None:
+            object.__setattr__(self, "emphasis", tuple(self.emphasis))
 
-    def rank_for(self, bank: FilterBank) -> int:
+    def rank_for(self, bank: Bank) -> int:
         most = highest_rank(bank)
         if self.rank is None:
-            return min(_DEFAULT_RANKS[len(bank.size)], most)
+            own = bank.rank if isinstance(bank, Separation) else _DEFAULT_RANKS[len(bank.size)]
+            return min(own, most)
         if not isinstance(self.rank, numbers.Integral) or not 1 <= self.rank <= most:
             raise SepviewerError(
-                f"The rank of a {describe_shape(bank.filters.shape)} bank is a whole number "
+                f"The rank of a {describe_shape(bank.shape)} bank is a whole number "
                 f"from 1 to {most}, not {self.rank}."
             )
         return int(self.rank)
 
+    def emphasis_for(self, bank: Bank) -> tuple[float, ...]:
+        # The thesis penalises the mixing weights half as much as the filters.
+        weights = self.emphasis or (1.0,) * len(bank.size) + (0.5,)
+        weights = weights[-len(bank.shape) :] if len(weights) == 4 else weights  # z is optional
+        if len(weights) != len(bank.shape) or not (min(weights) >= 0 < max(weights) < np.inf):
+            raise SepviewerError(
+                f"This bank takes {len(bank.shape)} factor weights, one for each axis and one for "
+                f"the mixing, none negative and not all zero; {weights} does not fit."
+            )
+        return weights
 
-def highest_rank(bank: FilterBank) -> int:
-    return min(cp.highest_rank(bank.filters.shape), MAX_RANK)
+
+def highest_rank(bank: Bank) -> int:
+    own = bank.rank if isinstance(bank, Separation) else 1
+    return max(own, min(cp.highest_rank(bank.shape), MAX_RANK))
 
 
-def as_dense(bank: Any) -> FilterBank:
-    if isinstance(bank, Separation):
-        return SeparableBank.of(bank).reconstruct()
-    return bank if isinstance(bank, FilterBank) else FilterBank(bank)
+def as_dense(bank: Bank) -> FilterBank:
+    return SeparableBank.of(bank).reconstruct() if isinstance(bank, Separation) else bank
 
 
 def separate(
@@ -75,38 +99,44 @@ def separate(
     The other keywords are those of `SeparateSettings`.
     """
     progress = progress or Progress()
-    for solver in iterate(as_dense(bank), SeparateSettings(rank, sparsity, **settings)):
-        progress(solver.sweeps / (solver.sweeps + 100))  # the number of sweeps is open
+    bank = bank if isinstance(bank, Bank) else FilterBank(bank)
+    for solver in iterate(bank, SeparateSettings(rank, sparsity, **settings)):
+        progress(solver.sweeps / (solver.sweeps + 200))  # the number of sweeps is open
     return SeparableBank.of(solver.separation())
 
 
 def iterate(
-    bank: FilterBank, settings: SeparateSettings, start: Separation | None = None
-) -> Iterator[cp.Sweeps]:
-    """Yield the solver as it improves. Without a `start`, it ends where `separate` does."""
-    return cp.alternate(
-        bank.filters,
-        settings.rank_for(bank),
-        np.random.default_rng(settings.seed),
-        ridge=settings.ridge,
-        tolerance=settings.tolerance,
-        sparsity=settings.sparsity,
-        start=start,
-    )
+    bank: Bank, settings: SeparateSettings, start: Separation | None = None
+) -> Iterator[Solver]:
+    """Yield the solver as it improves. Without a `start` for ALS, it ends where `separate` does."""
+    rank, emphasis = settings.rank_for(bank), settings.emphasis_for(bank)
+    filters, rng = as_dense(bank).filters, np.random.default_rng(settings.seed)
+    steps: Iterable[Solver]
+    if isinstance(bank, Separation) and rank == bank.rank:
+        steps = [cp.Estimate(0, Separation(bank.factors, bank.weights, 0.0))]
+    elif settings.method == "gradient":
+        steps = descend(filters, rank, rng, settings.ridge, settings.tolerance)
+    elif settings.method == "sep-comb":
+        steps = combine(filters, rank, rng, settings.ridge)
+    else:
+        steps = cp.alternate(filters, rank, rng, settings.ridge, settings.tolerance, start)
+    for solver in steps:
+        yield solver
+    if settings.sparsity:
+        sparse = cp.Sweeps(filters, rank, rng, solver.separation(), solver.sweeps)
+        yield from sparse.sparsify(settings.ridge, settings.sparsity, emphasis)
 
 
 @functools.lru_cache(maxsize=8)
-def settled(bank: FilterBank, settings: SeparateSettings) -> SeparableBank:
+def _remembered(bank: Bank, settings: SeparateSettings) -> list[SeparableBank]:
+    return []
+
+
+def settled(
+    bank: Bank, settings: SeparateSettings, progress: Progress | None = None
+) -> SeparableBank:
     """`separate`, remembered, so that training again does not separate again."""
-    return separate(bank, **vars(settings))
-
-
-def error_by_rank(bank: FilterBank, settings: SeparateSettings, most: int) -> Iterator[float]:
-    """Yield the error at ranks 1 to `most`, each started from the one before."""
-    best: Separation | None = None
-    for rank in range(1, most + 1):
-        *_, solver = iterate(bank, SeparateSettings(rank, seed=settings.seed), best)
-        # A lower rank's answer, with a zero filter added, is an answer at this rank too.
-        if best is None or solver.error < best.error:
-            best = solver.separation()
-        yield best.error
+    slot = _remembered(bank, settings)
+    if not slot:
+        slot.append(separate(bank, **vars(settings), progress=progress))
+    return slot[0]

@@ -13,7 +13,7 @@ from sepviewer.core.network import fit_network
 from sepviewer.data.arrays import Floats
 from sepviewer.data.bank import FilterBank, Separation
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.image import MAX_CHANNELS, Image, PixelClass, as_image
+from sepviewer.data.image import MAX_CHANNELS, Image, PixelClass, as_images
 from sepviewer.data.stages import (
     MAX_FEATURES,
     Decide,
@@ -74,7 +74,7 @@ def train(
     Each is a list with an Image or array for each image, and so is `within`, the fields of view
     of the masks. The other keywords are those of `TrainSettings`.
     """
-    pictures = [as_image(image) for image in _one_each(images, "images", None)]
+    pictures = as_images(images)
     if (strokes is None) == (masks is None):
         raise SepviewerError("Training needs either strokes or masks, and not both.")
     if masks is None:
@@ -125,7 +125,7 @@ class Trainer:
         # The first calibrated image sets the voxel size; those with none are taken to share it.
         reference = next((image for image in images if any(image.spacing)), images[0])
         resample = Resample(reference.spacing)
-        stages, bank = _feature_stages(reference, settings)
+        stages, bank = _feature_stages(reference, settings, progress.part(0, 0))
         features = Features(stages, len(normalise.levels))
         if features.count > MAX_FEATURES:
             raise SepviewerError(
@@ -179,11 +179,10 @@ class Trainer:
 
 
 def _feature_stages(
-    image: Image, settings: TrainSettings
+    image: Image, settings: TrainSettings, progress: Progress
 ) -> tuple[tuple[FeatureStage, ...], Separation]:
-    steps, bank = voxel_steps(image), settings.bank
-    if not isinstance(bank, Separation):
-        bank = settled(bank or builtin_bank(steps), settings.separation)
+    steps = voxel_steps(image)
+    bank = settled(settings.bank or builtin_bank(steps), settings.separation, progress)
     if len(bank.factors) == 3 and image.volume_shape[0] == 1:
         raise SepviewerError(f"The bank is 3D, but {image.name} is a single slice; use a 2D bank.")
     return (Responses(bank.factors), Invariants(_SCALES, steps), _TEXTURE), bank
@@ -208,11 +207,12 @@ def _filled_in(numbers: tuple[int, ...]) -> Sequence[int]:
     return range(1, numbers[-1] + 1) if numbers[-1] <= 16 else numbers
 
 
-def _one_each(items: Any, role: str, count: int | None) -> list[Any]:
+def _one_each(items: Any, role: str, count: int) -> list[Any]:
     items = list(items) if isinstance(items, list | tuple) else [items]
-    if not items or (count is not None and len(items) != count):
-        wanted = "at least one is needed" if count is None else f"there are {count} images"
-        raise SepviewerError(f"The number of {role} given is {len(items)}, but {wanted}.")
+    if len(items) != count:
+        raise SepviewerError(
+            f"The number of {role} given is {len(items)}, but there are {count} images."
+        )
     return items
 
 

@@ -1,95 +1,239 @@
-"""The Filters step: the bank, its separable filters, and the rank."""
+"""The Filters step: choosing or learning a bank, and tuning its rank and sparsity."""
 
 import dataclasses
+from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QTimer
-
-from sepviewer.data.bank import FilterBank
+from sepviewer.data.arrays import describe_shape
+from sepviewer.data.errors import AmbiguousBank
 from sepviewer.gui import dialogs
+from sepviewer.gui.bank_analysis import BankAnalysis, curve_ranks
 from sepviewer.gui.jobs import Job, JobRunner
+from sepviewer.gui.saving import save_in_background
 from sepviewer.gui.state import Workspace
-from sepviewer.gui.theme import theme_for
-from sepviewer.gui.views.controls import NumberSlider, button, label, row
-from sepviewer.gui.views.gallery import Gallery
+from sepviewer.gui.views.bank_chooser import BankChooser
+from sepviewer.gui.views.bank_panel import BankPanel
+from sepviewer.gui.views.controls import (
+    Choice,
+    Fold,
+    NumberSlider,
+    button,
+    form,
+    label,
+    menu_button,
+    row,
+)
+from sepviewer.gui.views.filter_inspector import FilterInspector
+from sepviewer.gui.views.learn_form import LearnForm
 from sepviewer.gui.views.page import Page
-from sepviewer.gui.views.plots import Plot
 from sepviewer.io.banks import SUFFIXES
-from sepviewer.workflows import separation
-from sepviewer.workflows.banks import builtin_bank, read_bank, voxel_steps
-from sepviewer.workflows.mosaic import mosaic
+from sepviewer.workflows import banks
+from sepviewer.workflows.bank_report import BankReport
+from sepviewer.workflows.mosaic import Mosaic
+from sepviewer.workflows.separation import Bank, SeparateSettings, as_dense, highest_rank, settled
+
+_METHODS = {"Alternating (fast)": "als", "Gradient": "gradient", "Nuclear norm": "sep-comb"}
+_FORMATS = {
+    ".npz": "NumPy archive",
+    ".npy": "NumPy",
+    ".mat": "MATLAB",
+    ".tif": "TIFF",
+    ".txt": "Text",
+}
 
 
 class FiltersPage(Page):
     title = "Filters"
-    panel_share = 0.55
+    panel_share = 0.54
 
     def __init__(self, state: Workspace, jobs: JobRunner) -> None:
         super().__init__(state, jobs)
-        self._bank: FilterBank | None = None
+        self.report: BankReport | None = None
+        self._choice: tuple[int, bool] | None = None
+        self.panel = self.views = BankPanel(state, jobs)
+        self.side = self.inspector = FilterInspector(state, jobs)
+        self.analysis = BankAnalysis(jobs, self.views)
+        self.learning = LearnForm(state, jobs)
+        self._build_controls()
+
+        self.rank.moved.connect(lambda rank: self._tune(rank=rank))
+        self.sparsity.moved.connect(lambda percent: self._tune(sparsity=percent / 100))
+        self.views.by_rank.picked.connect(lambda rank: self._tune(rank=int(rank)))
+        self.views.by_sparsity.picked.connect(
+            lambda percent: self._tune(sparsity=round(percent) / 100)
+        )
+        for slider in self.emphasis.values():
+            slider.moved.connect(self._set_emphasis)
+        self.views.picked.connect(lambda *choice: self._select(choice))
+        self.inspector.closed.connect(lambda: self._select(None))
+        self.analysis.reported.connect(self._show_report)
+        self.learning.began.connect(self._begin_learning)
+        self.learning.advanced.connect(self._show_lesson)
+        self.learning.ended.connect(self._end_learning)
+        for signal in (state.events.step, state.events.document, state.events.settings):
+            signal.connect(self._refresh)
+        state.image_changed.connect(self._refresh)
+
+    def _build_controls(self) -> None:
         self.about, self.outcome = label(), label(role="hint")
-        self.rank = NumberSlider(1, 64)
-        self.original, self.separable = Gallery(), Gallery()
-        self.by_rank = Plot("Detail (rank)", "Error", ["Error"], dots=True)
-        self.panel = row(self.original, self.separable, self.by_rank)
+        generators = {
+            title: partial(self._generate, kind) for kind, (title, *_) in banks.GENERATORS.items()
+        }
+        sources: dict[str, Any] = {
+            "From a file…": self._import,
+            "Built-in": partial(self._use, None),
+            **generators,
+        }
+        self.load = menu_button("Load", sources)
+        targets = {"The bank…": self._export_bank, "The separable filters…": self._export_separable}
+        self.save = menu_button("Save", targets)
+        self.rank = NumberSlider(
+            1, 64, tip="How many separable filters stand in for the bank: the CP rank."
+        )
+        self.suggest = button(
+            "Suggest",
+            lambda: self.analysis.suggest(lambda rank: self._tune(rank=rank)),
+            "Choose the rank past which the error falls only slowly",
+        )
+        self.sparsity = NumberSlider(
+            0, 100, " %", "Sets weak taps to zero, which shortens the filters (SEP-TD-SP)."
+        )
+        self.method = Choice(
+            _METHODS,
+            lambda method: self._tune(method=method),
+            "The first two are the thesis's SEP-TD, and the last is its SEP-COMB.",
+        )
+        self.emphasis = {
+            name: NumberSlider(0, 100, " %", "This factor's share of the sparsity penalty")
+            for name in ("z", "y", "x", "Mixing")
+        }
+        rows = form({"Method": self.method, **self.emphasis})
+        self._advanced_rows: Any = rows.layout()
+        self._advanced_rows.insertRow(1, label("Where sparsity acts", "hint"))
+        self.advanced = Fold("Advanced", rows)
+        heading = label("Detail (rank)", "heading")
         self.arrange(
             self.about,
-            row(button("Import…", self._import), button("Built-in", lambda: self._use(None))),
-            label("Detail (rank)", "heading"),
+            row(self.load, self.save),
+            self.learning,
+            row(heading, self.suggest, stretch=heading),
             self.rank,
+            label("Sparsity", "heading"),
+            self.sparsity,
             self.outcome,
+            self.advanced,
         )
-        self._rested = QTimer(self, singleShot=True, interval=200)
-        self._rested.timeout.connect(lambda: state.configure(separation=self._settings()))
-        self.rank.moved.connect(self._separate)
-        self.rank.moved.connect(lambda: self._rested.start())
-        for name in ("step", "document", "settings"):
-            state.events[name].connect(self._refresh)
-        for view in (self.original, self.separable, self.by_rank):
-            view.set_theme(theme_for(state.dark))
 
-    def _settings(self) -> separation.SeparateSettings:
-        return dataclasses.replace(self.state.settings.separation, rank=self.rank.value)
+    @property
+    def _steps(self) -> tuple[float, ...]:
+        return banks.voxel_steps(self.state.document.image) if self.state.document else (1.0, 1.0)
 
-    def _import(self) -> None:
-        if path := dialogs.choose_file(
-            self, "Import a bank", dialogs.file_kind("Banks", *SUFFIXES)
-        ):
-            self.jobs.submit("bank", lambda _: separation.as_dense(read_bank(path)), self._use)
-
-    def _use(self, bank: FilterBank | None) -> None:
-        self.state.configure(bank=bank, separation=separation.SeparateSettings())
+    @property
+    def bank(self) -> Bank:
+        return self.state.settings.bank or banks.builtin_bank(self._steps)
 
     def _refresh(self) -> None:
-        document, settings = self.state.document, self.state.settings
-        steps = voxel_steps(document.image) if document else (1.0, 1.0)
-        bank = separation.as_dense(settings.bank or builtin_bank(steps))
-        if self.state.step != self.title or bank is self._bank:
+        if self.state.step != self.title:
+            self._select(None)
             return
-        self._bank, most = bank, min(64, separation.highest_rank(bank))
-        self.about.setText(f"{bank.name}: {len(bank)} filters")
-        self.rank.set_range(1, most)
-        self.rank.show_value(settings.separation.rank_for(bank))
-        self.original.show_mosaic("Bank", mosaic(bank.filters))
+        bank, settings = self.bank, self.state.settings.separation
+        name = getattr(bank, "name", "Separable bank")
+        self.about.setText(f"{name}: {bank.shape[0]} filters of {describe_shape(bank.size)}")
+        self.rank.set_range(1, curve_ranks(bank), highest_rank(bank))
+        self.rank.show_value(settings.rank_for(bank))
+        self.sparsity.show_value(round(100 * settings.sparsity))
+        self.method.show_value(settings.method)
+        weights = (1.0, *settings.emphasis_for(bank))[-4:]
+        for slider, weight in zip(self.emphasis.values(), weights, strict=True):
+            slider.show_value(round(100 * weight))
+        self._advanced_rows.setRowVisible(self.emphasis["z"], len(bank.size) == 3)
+        if not self.jobs.active("learn"):
+            self.analysis.show(bank, settings)
 
-        def curve(job: Job) -> None:
-            errors = []
-            for error in separation.error_by_rank(bank, settings.separation, most):
-                errors.append(error)
-                job.publish(list(errors))
+    def _tune(self, **changes: Any) -> None:
+        separation = dataclasses.replace(self.state.settings.separation, **changes)
+        self.state.configure(separation=separation)
 
-        def show(errors: list[float]) -> None:
-            self.by_rank.show_curve("Error", range(1, len(errors) + 1), errors)
+    def _set_emphasis(self) -> None:
+        weights = tuple(slider.value / 100 for slider in self.emphasis.values())
+        if any(weights[1:]):
+            self._tune(emphasis=weights)
 
-        self.jobs.submit("rank curve", curve, preview=show)
-        self._separate()
+    def _use(self, bank: Bank | None) -> None:
+        self._select(None)
+        self.state.configure(bank=bank, separation=SeparateSettings())
 
-    def _separate(self) -> None:
-        bank, settings = self._bank, self._settings()
+    def _show_report(self, report: BankReport, final: bool) -> None:
+        self.report, found = report, report.separable
+        self.views.show_report(report, self.state.settings.separation.sparsity)
+        left = int(found.weights.any(axis=0).sum())
+        text = f"Error {found.error:.1%}; {found.zeros:.0%} of the taps are zero."
+        self.outcome.setText(text + f" {left} filters are left." * (left < found.rank))
+        if final:
+            self._select(self._choice)
 
-        def show(found: Any) -> None:
-            self.separable.show_mosaic("Separable", mosaic(found.filters))
-            self.by_rank.mark(found.rank, found.error)
-            self.outcome.setText(f"Error {found.error:.1%}")
+    def _select(self, choice: tuple[int, bool] | None) -> None:
+        report = self.report
+        counts = (len(report.bank), report.separable.rank) if report else (0, 0)
+        self._choice = choice if choice and choice[0] < counts[choice[1]] else None
+        self.views.select(self._choice)
+        if report and self._choice:
+            self.inspector.inspect(report, *self._choice)
+        else:
+            self.inspector.dismiss()
 
-        self.jobs.submit("separate", lambda _: separation.settled(bank, settings), show)
+    def _begin_learning(self) -> None:
+        self.analysis.stop()
+        self.report = None
+        self._select(None)
+        self.views.learning.clear_curves()
+        self.views.show_learning(True)
+
+    def _show_lesson(self, gallery: Mosaic, objectives: dict[int, float]) -> None:
+        self.views.galleries["Original"].show_mosaic(gallery)
+        self.views.learning.show_curve("Objective", [*objectives], [*objectives.values()])
+
+    def _end_learning(self, bank: Bank | None) -> None:
+        self.views.show_learning(False)
+        if bank:
+            self._use(bank)
+        self._refresh()
+
+    def _generate(self, kind: str) -> None:
+        size = banks.filter_size(13, self._steps) if len(self._steps) == 3 else None
+        size = None if kind == "leung-malik" else size
+        self.jobs.submit("bank", lambda _: banks.generate_bank(kind, size), self._use)
+
+    def _import(self) -> None:
+        path = dialogs.choose_file(self, "Load a bank", dialogs.file_kind("Banks", *SUFFIXES))
+        if path is None:
+            return
+
+        def work(job: Job) -> Bank | list[tuple[str, str]]:
+            try:
+                return banks.read_bank(path)
+            except AmbiguousBank:
+                return banks.bank_readings(path)
+
+        def done(found: Bank | list[tuple[str, str]]) -> None:
+            if isinstance(found, list):
+                chooser = BankChooser(self, self.state, self.jobs, path, found)
+                chooser.chosen.connect(self._use)
+                chooser.open()
+            else:
+                self._use(found)
+
+        self.jobs.submit("bank", work, done, label="Reading the bank")
+
+    def _export_bank(self) -> None:
+        self._export("bank", _FORMATS, partial(as_dense, self.bank))
+
+    def _export_separable(self) -> None:
+        make = partial(settled, self.bank, self.state.settings.separation)
+        self._export("separable_bank", {".npz": _FORMATS[".npz"]}, make)
+
+    def _export(self, stem: str, kinds: dict[str, str], make: partial[Any]) -> None:
+        if (path := dialogs.choose_target(self, "Save the filters", stem, kinds)) is not None:
+            save_in_background(
+                self.state, self.jobs, path, lambda _: banks.write_bank(path, make())
+            )

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QMenu,
     QPushButton,
     QSizePolicy,
     QSlider,
@@ -42,6 +43,24 @@ def button(text: str, action: Callable[[], object], tip: str = "", role: str = "
     widget.setToolTip(tip)
     widget.setProperty("role", role)
     widget.clicked.connect(lambda: action())
+    return widget
+
+
+def small_button(text: str, action: Callable[[], object], tip: str = "") -> QToolButton:
+    widget = QToolButton()
+    widget.setText(text)
+    widget.setToolTip(tip)
+    widget.setProperty("role", "plain")
+    widget.clicked.connect(lambda: action())
+    return widget
+
+
+def menu_button(text: str, actions: Mapping[str, Callable[[], object]]) -> QPushButton:
+    widget = QPushButton(text)
+    menu = QMenu(widget)
+    for name, action in actions.items():
+        menu.addAction(name).triggered.connect(lambda _, call=action: call())
+    widget.setMenu(menu)
     return widget
 
 

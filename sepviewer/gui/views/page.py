@@ -9,7 +9,10 @@ from sepviewer.gui.views.controls import label
 
 
 class Page(QScrollArea):
-    """A column of controls, with an optional `panel` of plots that goes under the canvas."""
+    """A column of controls, with an optional `panel` of plots that goes under the canvas.
+
+    Its optional `side` goes beside the canvas, and the page shows and hides that itself.
+    """
 
     title: str
     panel_share = 0.4
@@ -19,6 +22,7 @@ class Page(QScrollArea):
         super().__init__(widgetResizable=True)
         self.state, self.jobs = state, jobs
         self.panel: QWidget | None = None
+        self.side: QWidget | None = None
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
 
     def arrange(self, *widgets: QWidget) -> None:

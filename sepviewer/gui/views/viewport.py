@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QBoxLayout, QVBoxLayout, QWidget
 from sepviewer.data.arrays import Array, whole
 from sepviewer.data.strokes import Strokes
 from sepviewer.gui.jobs import JobRunner
-from sepviewer.gui.state import Workspace
+from sepviewer.gui.state import Document, Workspace
 from sepviewer.gui.views.canvas import Canvas
 from sepviewer.gui.views.controls import Choice, NumberSlider, button, label, row
 from sepviewer.gui.views.pointer import Pointer
@@ -50,6 +50,7 @@ class Viewport(QWidget):
         self.pointer.stepped.connect(self.step)
         self.pointer.drafted.connect(self._show_strokes)
         state.events.document.connect(self._refresh)
+        state.events.specimen.connect(self._refresh)
         state.image_changed.connect(self._refresh)
         state.point_changed.connect(self._on_point)
         state.looks_changed.connect(self._show_looks)
@@ -65,6 +66,10 @@ class Viewport(QWidget):
         slider = (self.slices if self._depth_row.isVisible() else self.time).slider
         slider.setValue(slider.value() + slices)
 
+    @property
+    def _document(self) -> Document | None:
+        return self._state.specimen or self._state.document
+
     def _on_sliders(self) -> None:
         if document := self._state.document:
             document.frame = self.time.value - 1
@@ -77,7 +82,7 @@ class Viewport(QWidget):
             self._refresh()
 
     def _refresh(self) -> None:
-        document, shown = self._state.document, self.canvas.view
+        document, shown = self._document, self.canvas.view
         if document is None:
             self._jobs.cancel("view")
             self.canvas.clear()
@@ -87,8 +92,8 @@ class Viewport(QWidget):
         stack = image.volume_shape[0] > 1
         if not stack:
             self.mode.setCurrentIndex(0)
-        normal, through = self.mode.value
-        self.mode.setVisible(stack)
+        normal, through = _MODES["3D"] if self._state.specimen else self.mode.value
+        self.mode.setVisible(stack and not self._state.specimen)
         self._depth_row.setVisible(stack and not through)
         self._time_row.setVisible(image.frames > 1)
         self.slices.set_range(1, image.volume_shape[normal or 0])
@@ -115,7 +120,7 @@ class Viewport(QWidget):
             )
 
     def _show(self, view: View, pixels: Array) -> None:
-        if document := self._state.document:
+        if document := self._document:
             self.canvas.show_view(view, pixels, document.looks)
             self._state.visible = self.canvas.visible()
             self._state.view = view
@@ -124,8 +129,8 @@ class Viewport(QWidget):
             self._show_opacity()
 
     def _show_looks(self) -> None:
-        if self._state.document:
-            self.canvas.show_looks(self._state.document.looks)
+        if self._document:
+            self.canvas.show_looks(self._document.looks)
 
     def _show_strokes(self, draft: Strokes | None = None) -> None:
         view, document = self.canvas.view, self._state.document

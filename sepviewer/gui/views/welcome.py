@@ -1,7 +1,7 @@
 """The first screen."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QWidget
 
 from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import JobRunner
@@ -28,5 +28,9 @@ class Welcome(QWidget):
             label("Or try a sample, with its strokes already painted", "heading"),
             row(self.retina, self.neuron),
         )
-        card.setFixedWidth(460)
-        QVBoxLayout(self).addWidget(card, alignment=Qt.AlignmentFlag.AlignCenter)
+        card.setMinimumWidth(290)
+        card.setMaximumWidth(460)
+        layout = QHBoxLayout(self)
+        layout.addStretch(1)
+        layout.addWidget(card, 100, Qt.AlignmentFlag.AlignVCenter)
+        layout.addStretch(1)
