@@ -18,9 +18,9 @@ FOLDER = Path(__file__).parents[1] / "resources" / "banks"
 
 def pictures(rng):
     retina = data.retina()[250:1150, 250:1150, 1]
-    neurites = neuron((16, 400, 400), 2.5, rng)[0].mean(axis=0)
+    neurites = [neuron((10, 400, 400), 2.5, rng)[0].mean(axis=0) for _ in range(2)]
     retinas = [transform.rescale(retina, scale, anti_aliasing=True) for scale in (0.3, 0.45, 0.7)]
-    return [*retinas, neurites, data.cell(), data.gravel(), data.microaneurysms()]
+    return [*retinas, *neurites, data.cell(), data.microaneurysms()]
 
 
 def stacks(rng):
@@ -35,5 +35,5 @@ def stacks(rng):
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
-    for name, images in (("2d", pictures(rng)), ("3d", stacks(rng))):
-        sv.write_bank(FOLDER / f"{name}.npy", sv.learn_bank(images, steps=300))
+    for name, images, count in (("2d", pictures(rng), 64), ("3d", stacks(rng), 42)):
+        sv.write_bank(FOLDER / f"{name}.npy", sv.learn_bank(images, count, steps=300))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sepviewer.workflows.banks import generate_bank as generate_bank
     from sepviewer.workflows.banks import read_bank as read_bank
     from sepviewer.workflows.banks import write_bank as write_bank
+    from sepviewer.workflows.evaluation import evaluate as evaluate
     from sepviewer.workflows.images import read_image as read_image
     from sepviewer.workflows.images import write_image as write_image
     from sepviewer.workflows.learning import learn_bank as learn_bank
@@ -32,6 +33,7 @@ _HOMES = {
     "Progress": "workflows.progress",
     "SeparableBank": "workflows.separable",
     "SepviewerError": "data.errors",
+    "evaluate": "workflows.evaluation",
     "generate_bank": "workflows.banks",
     "learn_bank": "workflows.learning",
     "load_model": "workflows.model",

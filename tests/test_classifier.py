@@ -7,8 +7,9 @@ from scipy import ndimage
 
 import sepviewer as sv
 from sepviewer.workflows.labels import as_strokes
+from sepviewer.workflows.recipe import TrainSettings
 from sepviewer.workflows.samples import neuron_sample
-from sepviewer.workflows.training import Trainer, TrainSettings
+from sepviewer.workflows.training import Trainer
 
 
 def structure(model, image, **options):
@@ -222,7 +223,7 @@ def test_an_absurd_voxel_size_is_refused_unless_ignored(calibrated_model, scene)
     assert f_measure(structure(calibrated_model, image, ignore_voxel_size=True), scene[1]) > 0.9
 
 
-@pytest.mark.parametrize(("z", "reach"), [(0.1, 34), (0.3, 11), (1.25, 0)])
+@pytest.mark.parametrize(("z", "reach"), [(0.1, 31), (0.3, 10), (1.25, 0)])
 def test_features_reach_through_as_many_slices_as_the_voxel_size_says(stack, z, reach):
     image = sv.Image.from_array(stack[0], "ZYX", (z, 0.1, 0.1))
     model = sv.train([image], [sparse_strokes(stack[1])])
@@ -232,7 +233,7 @@ def test_features_reach_through_as_many_slices_as_the_voxel_size_says(stack, z, 
 def test_a_given_bank_is_used(scene):
     bank = sv.separate(np.random.default_rng(0).standard_normal((6, 4, 7)), 3)
     model = sv.train([scene[0]], [sparse_strokes(scene[1])], bank=bank)
-    np.testing.assert_array_equal(model.record.features[0].factors[1], bank.factors[1])
+    np.testing.assert_array_equal(model.record.context.factors[1], bank.factors[1])
 
 
 @pytest.mark.parametrize(

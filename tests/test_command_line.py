@@ -57,6 +57,16 @@ def test_training_from_masks_and_writing_probabilities(run, scene):
     assert f_measure(tifffile.imread("out/a_probabilities.tif")[1] > 0.5, scene[1]) > 0.93
 
 
+def test_the_thesis_pipeline_and_evaluate(run, scene):
+    sv.write_image("mask.tif", scene[1])
+    run("train a.tif --labels strokes.tif -o new --features separable --head logistic --rank 6")
+    assert run("info new --json")["stages"][2:4] == ["responses", "logistic"]
+    expected = sv.evaluate(sv.load_model("model").with_sensitivity({2: -3}), [scene[0]], [scene[1]])
+    assert (
+        run("evaluate model a.tif --masks mask.tif --sensitivity 2=-3 --json") == expected.figures()
+    )
+
+
 def test_every_image_gets_its_own_result_and_a_bad_one_stops_nothing(run):
     names = ["a.1.tif", "a.2.tif", "x/a.tif", "y/a.tif", "y/A.tiff"]
     for name in names:

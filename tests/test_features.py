@@ -6,7 +6,8 @@ from sepviewer.core.features import Features
 from sepviewer.core.invariants import fill_invariants, gaussian_taps
 from sepviewer.core.network import Scorer, backpropagate, softmax
 from sepviewer.data.arrays import whole
-from sepviewer.data.stages import Invariants, Network, Texture
+from sepviewer.data.heads import Network
+from sepviewer.data.stages import Invariants, Texture
 
 
 def features_of(stage, volume):
@@ -61,7 +62,7 @@ def test_texture_is_the_pooled_size_of_the_laplacian():
     image = np.random.default_rng(0).standard_normal((40, 50))
     expected = ndimage.gaussian_filter(abs(4 * ndimage.gaussian_laplace(image, 2)), 3)
     np.testing.assert_allclose(
-        features_of(Texture((2.0,), (3.0,)), image[None])[0, 0], expected, 0.1
+        features_of(Texture((2.0,), (3.0,)), image[None])[1, 0], expected, 0.1
     )
 
 

@@ -58,6 +58,24 @@ def add_threads(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="default: every available core")
 
 
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ignore-voxel-size", action="store_true", help="never resample to the model's voxel size"
+    )
+    parser.add_argument(
+        "--sensitivity",
+        type=_sensitivity,
+        action="append",
+        metavar="CLASS=LOG_ODDS",
+        help="find more of a class, as with 2=1.5, or less, as with 2=-1",
+    )
+
+
+def open_model(options: argparse.Namespace) -> "sv.Model":
+    model = sv.load_model(options.model).with_sensitivity(dict(options.sensitivity or ()))
+    return model.without_voxel_size() if options.ignore_voxel_size else model
+
+
 def add_bank_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--key", help="which array of the bank's file to use")
     parser.add_argument("--layout", help="that array's axes, such as YXN; N counts the filters")
@@ -100,6 +118,14 @@ def progress_bar(label: str) -> Iterator[Progress]:
     with rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task(label, total=1)
         yield Progress(lambda fraction: bar.update(task, completed=fraction))
+
+
+def _sensitivity(text: str) -> tuple[int, float]:
+    number, _, log_odds = text.partition("=")
+    try:
+        return int(number), float(log_odds)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 2=1.5") from None
 
 
 def numbers(text: str) -> tuple[float, ...]:

@@ -4,7 +4,6 @@ import argparse
 import time
 from pathlib import Path
 
-import sepviewer as sv
 from sepviewer.cli import common
 from sepviewer.data.errors import VoxelSizeError
 
@@ -16,9 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--probabilities", action="store_true", help="write a channel per class, not class numbers"
     )
-    parser.add_argument(
-        "--ignore-voxel-size", action="store_true", help="never resample to the model's voxel size"
-    )
+    common.add_model_options(parser)
     common.add_image_options(parser)
     common.add_threads(parser)
 
@@ -26,8 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.workflows.batch import BatchSettings, run_batch
 
-    model = sv.load_model(options.model)
-    model = model.without_voxel_size() if options.ignore_voxel_size else model
+    model = common.open_model(options)
     settings = BatchSettings(
         options.probabilities, options.overwrite, options.axes, options.voxel_size, options.threads
     )

@@ -21,8 +21,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_output(parser, "MODEL", "where to save the model", required=True)
     parser.add_argument("--background", type=int, metavar="CLASS", help="default: the lowest")
     parser.add_argument(
+        "--channels", type=int, nargs="+", metavar="N", help="from 0; default: those that help"
+    )
+    parser.add_argument(
+        "--structure-size", type=float, metavar="WIDTH", help="in µm, or pixels if uncalibrated"
+    )
+    parser.add_argument("--dimensions", type=int, help="2 for features slice by slice, or 3")
+    parser.add_argument(
         "--same-scale", action="store_true", help="scale every image as the training images"
     )
+    parser.add_argument(
+        "--directional", action="store_true", help="let classes depend on their direction"
+    )
+    parser.add_argument(
+        "--features",
+        help="full (default), combined, invariants, separable, reconstructed, dense or oof",
+    )
+    parser.add_argument("--head", help="network (default), forest or logistic")
     parser.add_argument("--bank", type=Path, help=common.BANK_HELP)
     common.add_bank_options(parser)
     common.add_image_options(parser)
@@ -30,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
+    from sepviewer.workflows.recipe import TrainSettings
     from sepviewer.workflows.separation import SeparateSettings
 
     given = {"strokes": options.labels, "masks": options.masks, "within": options.within}
@@ -39,16 +55,14 @@ def run(options: argparse.Namespace) -> common.Report:
     images = [common.open_image(path, options) for path in options.images]
     labels = {role: [sv.read_image(path) for path in paths] for role, paths in files.items()}
     bank = options.bank and common.open_bank(options)
+    choices = {**vars(options), "bank": bank, "separation": common.given(options, SeparateSettings)}
+    settings = common.given(argparse.Namespace(**choices), TrainSettings)
     start = time.perf_counter()
     with common.progress_bar("Training") as progress:
         model = sv.train(
             images,
             **labels,
-            bank=bank,
-            separation=common.given(options, SeparateSettings),
-            background=options.background,
-            same_scale=options.same_scale,
-            seed=options.seed,
+            **vars(settings),
             threads=options.threads,
             progress=progress,
         )

@@ -1,28 +1,37 @@
 """Running a model's feature stages on a block of normalised pixels."""
 
+import functools
+import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from sepviewer.core.convolution import convolve, plan_filters
+from sepviewer.core.dense import Spectra
+from sepviewer.core.flux import flux_filters
 from sepviewer.core.invariants import (
     derivative_factors,
     fill_invariants,
-    gaussian_taps,
     smoothing_factors,
 )
+from sepviewer.core.simd import kernel, multiply
 from sepviewer.data.arrays import Box, Floats, box_shape
 from sepviewer.data.stages import (
+    DenseResponses,
     FeatureStage,
+    Flux,
     Invariants,
     Margin,
     Responses,
     Texture,
-    gaussian_radius,
 )
+
+_BANK_SCALE = 4.0
+# Pieces whose features stay in cache or, for the FFT, that are large beside their margins.
+_PIECES = {False: ((1, 16, 320), (4, 32, 160)), True: ((1, 128, 320), (16, 64, 96))}
 
 
 class Features:
@@ -35,6 +44,8 @@ class Features:
         self.margin = tuple(max(sizes) for sizes in zip(*(s.margin for s in stages), strict=True))
         self.scales = np.array([s for step in self._steps for s in step.scales] * channels, "f4")
         """The width of each feature, in pixels."""
+        by_fft = any(isinstance(stage, DenseResponses | Flux) for stage in stages)
+        self.piece = _PIECES[by_fft][self.margin[0] > 0]
 
     def new_table(self, pixels: int) -> Floats:
         """Room for the features of that many pixels, with scratch rows below them."""
@@ -83,12 +94,65 @@ class _Step(ABC):
 
 class _Responses(_Step):
     def __init__(self, stage: Responses) -> None:
-        self._plan, self.scales = plan_filters(stage.factors), [1.4] * stage.per_channel
+        self._plan, self.scales = plan_filters(stage.factors), [_BANK_SCALE] * stage.per_channel
+        self._mixing = None if stage.mixing is None else np.ascontiguousarray(stage.mixing, "f4")
+        self.scratch = 0 if stage.mixing is None else self._plan.filter_count
 
     def fill(
         self, source: Floats, corner: list[int], shape: tuple[int, ...], out: Floats, spare: Floats
     ) -> None:
-        convolve(self._plan, source, corner, _as_volumes(out, shape))
+        responses = out if self._mixing is None else spare[: self.scratch]
+        convolve(self._plan, source, corner, _as_volumes(responses, shape))
+        if self._mixing is not None:
+            multiply(self._mixing, responses, out[:, : math.prod(shape)])
+
+
+class _Dense(_Step):
+    def __init__(self, stage: DenseResponses) -> None:
+        self._filters, self.scales = stage.filters, [_BANK_SCALE] * stage.per_channel
+        self._spectra = functools.lru_cache(8)(functools.partial(Spectra, stage.filters))
+
+    def responses(
+        self, source: Floats, corner: list[int], shape: tuple[int, ...]
+    ) -> Iterator[Floats]:
+        taps = (1, *self._filters.shape[1:])[-3:]
+        starts = [at - (n - 1) // 2 for at, n in zip(corner, taps, strict=True)]
+        part = source[tuple(map(slice, starts, np.add(starts, shape) + taps - 1))]
+        # Rounded up, so that pieces of similar sizes share the filters' transforms.
+        sizes = tuple(-(-n // 16) * 16 for n in part.shape[1 - self._filters.ndim :])
+        return self._spectra(sizes).convolve(part)
+
+    def fill(
+        self, source: Floats, corner: list[int], shape: tuple[int, ...], out: Floats, spare: Floats
+    ) -> None:
+        for row, response in zip(
+            _as_volumes(out, shape), self.responses(source, corner, shape), strict=True
+        ):
+            row[:] = response
+
+
+class _Flux(_Step):
+    def __init__(self, stage: Flux) -> None:
+        self._axes, self._radii, self.scales = len(stage.steps), len(stage.radii), [1.0, 1.0]
+        filters = flux_filters(stage.radii, stage.steps, stage.margin[-self._axes :])
+        self._dense, self._entries = _Dense(DenseResponses(filters)), len(filters) // self._radii
+        self.scratch = 2 * self._axes + 3 + self._entries
+
+    def fill(
+        self, source: Floats, corner: list[int], shape: tuple[int, ...], out: Floats, spare: Floats
+    ) -> None:
+        count, first = math.prod(shape), 1 + self._axes
+        derivatives, invariants = np.split(spare[: self.scratch], [first + self._entries])
+        derivatives[:first], out[:] = 0, -np.inf
+        responses = self._dense.responses(source, corner, shape)
+        for _ in range(self._radii):
+            for row in _as_volumes(derivatives[first:], shape):
+                row[:] = next(responses)
+            fill_invariants(derivatives, self._axes, count, invariants)
+            # The eigenvalues across a tube are all but the one along it.
+            values, (bright, dark) = invariants[2:, :count], out[:, :count]
+            np.maximum(bright, -values[1:].sum(axis=0), out=bright)
+            np.maximum(dark, values[:-1].sum(axis=0), out=dark)
 
 
 class _Invariants(_Step):
@@ -110,26 +174,30 @@ class _Invariants(_Step):
 
 class _Texture(_Step):
     def __init__(self, stage: Texture) -> None:
-        radius = gaussian_radius(max(stage.scales))
+        # The first and second derivatives along y and along x.
         self._details = [
-            plan_filters([taps, taps[::-1]])
+            plan_filters([factor[1:5] for factor in derivative_factors([scale], (1.0, 1.0))])
             for scale in stage.scales
-            for taps in [np.array([gaussian_taps(scale, order, radius) for order in (0, 2)])]
         ]
         self._pools = plan_filters(smoothing_factors(stage.pools))
-        self.scales = stage.pools * len(stage.scales)
+        self._directional = stage.directional
+        self.scales = stage.pools * (stage.per_channel // len(stage.pools))
 
     def prepare(self, channel: Floats, margin: Margin) -> tuple[Floats, Margin]:
-        corner = np.subtract(margin, self._pools.margin)
-        shape = channel.shape - 2 * corner
-        sizes, curvatures = (
-            np.empty((len(self._details), *shape), "f4"),
-            np.empty((2, *shape), "f4"),
-        )
-        for plan, size in zip(self._details, sizes, strict=True):
-            convolve(plan, channel, corner.tolist(), curvatures)
-            np.abs(np.add(curvatures[0], curvatures[1], out=size), out=size)
-        return sizes, self._pools.margin
+        front, top, left = np.subtract(margin, self._pools.margin).tolist()
+        depth, height, width = np.subtract(channel.shape, (2 * front, 2 * top, 2 * left)).tolist()
+        kinds = 4 if self._directional else 2
+        sizes = np.empty((len(self._details), kinds, depth, height, width), np.float32)
+        slopes = np.empty((4, 1, height, width), np.float32)
+        for (plan, out), z in itertools.product(
+            zip(self._details, sizes, strict=True), range(depth)
+        ):
+            convolve(plan, channel, (front + z, top, left), slopes)
+            if self._directional:
+                np.abs(slopes[:, 0], out=out[:, z])
+            else:
+                _detail_sizes(slopes.reshape(4, -1), out[0, z].ravel(), out[1, z].ravel())
+        return sizes.reshape(-1, depth, height, width), self._pools.margin
 
     def fill(
         self, source: Floats, corner: list[int], shape: tuple[int, ...], out: Floats, spare: Floats
@@ -139,7 +207,20 @@ class _Texture(_Step):
             convolve(self._pools, size, corner, _as_volumes(out[index * count :][:count], shape))
 
 
-_STEPS: dict[type, Any] = {Responses: _Responses, Invariants: _Invariants, Texture: _Texture}
+_STEPS: dict[type, Any] = {
+    Responses: _Responses,
+    DenseResponses: _Dense,
+    Flux: _Flux,
+    Invariants: _Invariants,
+    Texture: _Texture,
+}
+
+
+@kernel
+def _detail_sizes(slopes: Floats, gradient: Floats, laplacian: Floats) -> None:
+    y, x, yy, xx = slopes[0], slopes[1], slopes[2], slopes[3]
+    for i in range(len(gradient)):
+        gradient[i], laplacian[i] = np.sqrt(y[i] * y[i] + x[i] * x[i]), abs(yy[i] + xx[i])
 
 
 def _as_volumes(rows: Floats, shape: tuple[int, ...]) -> Floats:

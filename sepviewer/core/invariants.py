@@ -15,6 +15,7 @@ _ORDERS_3D = (
     *((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)),
     *((2, 0, 0), (0, 2, 0), (0, 0, 2), (1, 1, 0), (1, 0, 1), (0, 1, 1)),
 )
+HESSIAN_ORDERS = {2: _ORDERS_2D[3:], 3: _ORDERS_3D[4:]}
 _NARROWEST = 0.3  # below this a sampled Gaussian is one pixel wide, and its tails underflow
 
 # 2·cos(acos(r)/3) is smooth in √(1 + r). Unlike acos, a polynomial vectorises.

@@ -8,15 +8,16 @@ import numpy as np
 
 from sepviewer.core.simd import kernel, multiply
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.data.stages import Network
+from sepviewer.data.heads import Network
 
-HIDDEN = (32,)
-STEPS = 400
 _BATCH = 512
 _RATE = 0.01
+_STEPS, _MOST_STEPS, _PILOT_STEPS = 400, 4000, 100
 _INPUT_NOISE = 0.2
 _WEIGHT_DECAY = 5e-4
-_SELECTION = 1e-3  # group lasso on each feature's weights, for each pixel of its scale
+_SELECTION = 1.2e-3  # group lasso on each feature's weights, for each pixel of its scale
+_FEW_LABELS = 8000  # the three figures above suit this many labelled pixels
+_CHANNEL_TOLERANCE = 0.04
 _KNEE, _OUTER_SLOPE = np.float32(1.0), np.float32(0.3)
 _CHUNK = 64  # pixels whose inputs and hidden units stay in the first-level cache
 
@@ -60,28 +61,68 @@ def strongest(scores: Floats, numbers: Array) -> Array:
     return winner
 
 
+def balanced_draws(numbers: Array, weights: Array, count: int) -> Array:
+    """Indices that give each class an equal share, and its pixels shares by their weights."""
+    chance = np.cumsum(weights / np.bincount(numbers, weights)[numbers])
+    return np.searchsorted(chance, np.linspace(0, chance[-1], count + 2)[1:-1])
+
+
+def useful_channels(
+    rows: Floats, numbers: Array, weights: Array, scales: Floats, channels: int, seed: int
+) -> list[int]:
+    """The fewest channels that do about as well in a short trial fit as all of them.
+
+    The others would cost time, and with few strokes they mostly add noise.
+    """
+    sample = balanced_draws(numbers, weights, 8 * _BATCH)
+    by_channel, classes = rows[sample].reshape(len(sample), channels, -1), numbers[sample]
+
+    def trial(chosen: Array) -> tuple[float, Network]:
+        table = by_channel.take(chosen, axis=1).reshape(len(sample), -1)
+        each = np.full(len(sample), weights.sum() / len(sample))
+        *_, fit = fit_network(table, classes, each, scales[: table.shape[1]], seed, _PILOT_STEPS)
+        chances = softmax(Scorer(fit)(table.T, len(table)))
+        right = chances[np.searchsorted(fit.numbers, classes), np.arange(len(table))]
+        return float(-np.log(right + 1e-6).mean()), fit
+
+    best, fit = trial(np.arange(channels))
+    reliance = np.sum(fit.layers[0][:, :-1].reshape(-1, channels, by_channel.shape[2]) ** 2, (0, 2))
+    order, count = np.argsort(-reliance), 1
+    allowed = best + _CHANNEL_TOLERANCE * _caution(weights) * best
+    while count < channels and trial(order[:count])[0] > allowed:
+        count += 1 + count // 4
+    return sorted(order[:count].tolist())
+
+
+def _caution(weights: Array) -> float:
+    return min(1.0, (_FEW_LABELS / weights.sum()) ** 0.5)
+
+
 def fit_network(
-    rows: Floats, numbers: Array, weights: Array, scales: Floats, rng: np.random.Generator
+    rows: Floats, numbers: Array, weights: Array, scales: Floats, seed: int, steps: int = 0
 ) -> Iterator[Network]:
     """Fit by Adam on class-balanced batches, yielding the network ten times on the way.
 
-    `rows` is (pixels, features) and `numbers` their classes. Within a class, each pixel is drawn
-    in proportion to its weight. A feature of a wide scale hardly varies along a stroke, so the
-    strokes hold few independent values of it; its weights are penalised in proportion.
+    `rows` is (pixels, features), `numbers` their classes, and `weights` how many labelled pixels
+    each stands for. A feature of a wide scale hardly varies along a stroke, so the strokes hold
+    few independent values of it; its weights are penalised in proportion. The more is labelled,
+    the weaker the penalties, the longer the fit and the larger the network.
     """
+    rng, caution = np.random.default_rng(seed), _caution(weights)
+    hidden = (32,) if caution > 0.25 else (64, 32)
+    steps = steps or min(_MOST_STEPS, _STEPS * round(max(1, 0.5 / caution)))
     classes, targets = np.unique(numbers, return_inverse=True)
-    chance = np.cumsum(weights / np.bincount(targets, weights)[targets])
-    evenly = np.linspace(0, chance[-1], STEPS * _BATCH + 2)[1:-1]
-    draws = rng.permutation(np.searchsorted(chance, evenly)).reshape(STEPS, _BATCH)
+    draws = rng.permutation(balanced_draws(numbers, weights, steps * _BATCH)).reshape(steps, -1)
 
     typical = rows[draws[:16].ravel()]
     centre = typical.mean(axis=0)
     # The floor keeps a feature that is only rounding error from being magnified.
     spread = np.maximum(typical.std(axis=0), np.float32(1e-4))
     scaling = np.array([centre, 1 / spread])
-    noise = _INPUT_NOISE * rng.standard_normal((8 * _BATCH, len(centre)), np.float32)
+    noise = rng.standard_normal((8 * _BATCH, len(centre)), np.float32)
+    noise *= _INPUT_NOISE * caution**0.5
 
-    sizes = (len(centre), *HIDDEN, len(classes))
+    sizes = (len(centre), *hidden, len(classes))
     shapes = [(outputs, inputs + 1) for inputs, outputs in itertools.pairwise(sizes)]
     values, slopes, momentum, energy = np.zeros((4, sum(a * b for a, b in shapes)), np.float32)
     layers, gradients = _split(values, shapes), _split(slopes, shapes)
@@ -89,19 +130,19 @@ def fit_network(
         layer[:, :-1] = rng.standard_normal(layer[:, :-1].shape) / np.sqrt(layer.shape[1])
 
     inputs, first = np.empty((_BATCH, len(centre)), np.float32), layers[0][:, :-1]
-    starts = rng.integers(len(noise) - _BATCH, size=STEPS)
+    starts = rng.integers(len(noise) - _BATCH, size=steps)
     for step, (batch, start) in enumerate(zip(draws, starts, strict=True), 1):
         _gather(rows, batch, scaling, noise[start:], inputs)
         backpropagate(layers, inputs.T, targets[batch], gradients)
         lengths = np.sqrt(np.einsum("ij,ij->j", first, first))
-        gradients[0][:, :-1] += first * (_SELECTION * scales / (lengths + 1e-3))
-        slopes += _WEIGHT_DECAY * values
+        gradients[0][:, :-1] += first * (caution * _SELECTION * scales / (lengths + 1e-3))
+        slopes += caution * _WEIGHT_DECAY * values
         momentum += 0.1 * (slopes - momentum)
         energy += 0.01 * (slopes * slopes - energy)
-        rate = _RATE * min(1.0, 2 * (1 - (step - 1) / STEPS))
+        rate = _RATE * min(1.0, 2 * (1 - (step - 1) / steps))
         unbiased = (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
         values -= rate * unbiased * momentum / (np.sqrt(energy) + 1e-8)
-        if step % (STEPS // 10) == 0:
+        if step % (steps // 10) == 0:
             yield Network(centre, spread, tuple(w.copy() for w in layers), tuple(classes.tolist()))
 
 

@@ -3,6 +3,7 @@
 from sepviewer.data.arrays import Array
 
 POSES = 8
+"""The first four only mirror."""
 
 
 def posed(array: Array, pose: int, square: bool) -> Array:

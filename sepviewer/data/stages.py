@@ -1,22 +1,27 @@
-"""A model as data: its classes, and the typed stages that turn pixels into their scores."""
+"""The stages of a model that turn pixels into features. Each declares its margin."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from sepviewer.data.arrays import Floats
-from sepviewer.data.bank import MAX_TAPS, check_factors
+from sepviewer.data.bank import MAX_TAPS, FilterBank, Separation, check_factors
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.image import MAX_CHANNELS, PixelClass, Spacing
+from sepviewer.data.image import Spacing
 
 Margin = tuple[int, ...]
 """How many pixels a stage reads beyond its output, along z, y and x."""
 
 GAUSSIAN_REACH = 3.0
 """Gaussians are cut at this many standard deviations."""
-MAX_FEATURES = 8192
+
+
+class Pointwise:
+    """A stage that needs no neighbours."""
+
+    @property
+    def margin(self) -> Margin:
+        return 0, 0, 0
 
 
 @dataclass(frozen=True)
@@ -34,47 +39,43 @@ class ChannelLevels:
 
     def __post_init__(self) -> None:
         finite = all(map(math.isfinite, (self.offset, self.scale, self.median, self.noise)))
-        _require(finite and self.scale > 0 and self.noise > 0, "its intensity levels are invalid")
+        require(finite and self.scale > 0 and self.noise > 0, "its intensity levels are invalid")
 
 
 @dataclass(frozen=True)
-class Normalise:
+class Normalise(Pointwise):
     """Picks the channels and brings each to a common range, by its own levels or by training's."""
 
     levels: tuple[ChannelLevels, ...]
     same_scale: bool = False
     kind: Literal["normalise"] = "normalise"
 
-    @property
-    def margin(self) -> Margin:
-        return 0, 0, 0
-
 
 @dataclass(frozen=True)
-class Resample:
-    """Brings an image to the voxel size at which the later stages work."""
+class Resample(Pointwise):
+    """Brings an image to the training images' `spacing`, and then shrinks it along z, y and x."""
 
     spacing: Spacing
+    shrink: tuple[float, float, float] = (1.0, 1.0, 1.0)
     kind: Literal["resample"] = "resample"
 
     def __post_init__(self) -> None:
         valid = all(size is None or 0 < size < math.inf for size in self.spacing)
-        _require(valid, "its voxel size is not positive")
-
-    @property
-    def margin(self) -> Margin:
-        return 0, 0, 0
+        require(valid and all(0.25 <= s <= 64 for s in self.shrink), "its voxel size is invalid")
 
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """Features: each channel convolved with each separable filter."""
+    """Features: each channel convolved with each separable filter, or `mixing`s of those."""
 
     factors: tuple[Floats, ...]
+    mixing: Floats | None = None
     kind: Literal["responses"] = "responses"
 
     def __post_init__(self) -> None:
         check_factors(self.factors)
+        if self.mixing is not None:
+            Separation(self.factors, self.mixing, 0.0)
 
     @property
     def margin(self) -> Margin:
@@ -82,7 +83,7 @@ class Responses:
 
     @property
     def per_channel(self) -> int:
-        return len(self.factors[0])
+        return len(self.factors[0] if self.mixing is None else self.mixing)
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Invariants:
     def __post_init__(self) -> None:
         sizes = (*self.scales, *self.steps)
         valid = self.scales and len(self.steps) in (2, 3) and all(1e-3 < s < 1e6 for s in sizes)
-        _require(bool(valid) and max(self.margin) <= MAX_TAPS // 2, "its scales are invalid")
+        require(bool(valid) and max(self.margin) <= MAX_TAPS // 2, "its scales are invalid")
 
     @property
     def margin(self) -> Margin:
@@ -115,16 +116,18 @@ class Invariants:
 class Texture:
     """Features: the size of each slice's fine detail, averaged over neighbourhoods.
 
-    Detail is the Laplacian at each of `scales`; `pools` are the neighbourhoods' deviations.
+    Detail is the Laplacian and the gradient at each of `scales` or, if `directional`, the second
+    and first derivatives along y and along x. `pools` are the neighbourhoods' deviations.
     """
 
     scales: tuple[float, ...]
     pools: tuple[float, ...]
+    directional: bool = False
     kind: Literal["texture"] = "texture"
 
     def __post_init__(self) -> None:
         valid = self.scales and self.pools and all(0 < s < 64 for s in self.scales + self.pools)
-        _require(bool(valid), "its texture scales are invalid")
+        require(bool(valid), "its texture scales are invalid")
 
     @property
     def margin(self) -> Margin:
@@ -133,108 +136,58 @@ class Texture:
 
     @property
     def per_channel(self) -> int:
-        return len(self.scales) * len(self.pools)
+        return len(self.scales) * len(self.pools) * (4 if self.directional else 2)
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
-    """A head: features less `centre`, over `spread`, compressed, through dense layers and ReLU.
+class DenseResponses:
+    """Features: each channel convolved with each dense filter."""
 
-    Each layer is (outputs, inputs + 1), with the bias last. The last has a row for each of
-    `numbers`, the classes that were painted.
-    """
-
-    centre: Floats
-    spread: Floats
-    layers: tuple[Floats, ...]
-    numbers: tuple[int, ...]
-    kind: Literal["network"] = "network"
+    filters: Floats
+    kind: Literal["dense responses"] = "dense responses"
 
     def __post_init__(self) -> None:
-        finite = all(np.isfinite(w).all() for w in (self.centre, self.spread, *self.layers))
-        shaped = all(w.ndim == 2 and w.size for w in self.layers) and self.centre.ndim == 1
-        scaled = self.spread.shape == self.centre.shape and (self.spread > 0).all()
-        _require(finite and shaped and bool(scaled), "its network's weights are invalid")
-        inputs = [layer.shape[1] - 1 for layer in self.layers] + [len(self.numbers)]
-        fits = self.layers and [self.inputs, *map(len, self.layers)] == inputs
-        _require(bool(fits), "its network's layers do not fit")
+        FilterBank(self.filters)
 
     @property
     def margin(self) -> Margin:
-        return 0, 0, 0
+        return (0, *(taps // 2 for taps in self.filters.shape[1:]))[-3:]
 
     @property
-    def inputs(self) -> int:
-        return len(self.centre)
+    def per_channel(self) -> int:
+        return len(self.filters)
 
 
 @dataclass(frozen=True)
-class Decide:
-    """Smooths the head's scores within each slice, with a Gaussian of this deviation."""
+class Flux:
+    """Features: optimally oriented flux of bright and of dark tubes, at the best of `radii`."""
 
-    smoothing: float
-    kind: Literal["decide"] = "decide"
+    radii: tuple[float, ...]
+    steps: tuple[float, ...]
+    kind: Literal["oriented flux"] = "oriented flux"
 
     def __post_init__(self) -> None:
-        _require(0 <= self.smoothing < 32, "its smoothing is invalid")
+        sizes = (*self.radii, *self.steps)
+        valid = 0 < len(self.radii) <= 16 and len(self.steps) in (2, 3)
+        require(valid and all(1e-3 < s < 1e6 for s in sizes), "its radii are invalid")
+        require(max(self.margin) <= 48, "its radii are too large")
 
     @property
     def margin(self) -> Margin:
-        reach = gaussian_radius(self.smoothing) if self.smoothing else 0
-        return 0, reach, reach
-
-
-FeatureStage = Responses | Invariants | Texture
-Stage = Normalise | Resample | FeatureStage | Network | Decide
-
-
-@dataclass(frozen=True, eq=False)
-class ModelRecord:
-    """`stages` are, in order: Normalise, Resample, feature stages side by side, head, Decide."""
-
-    classes: tuple[PixelClass, ...]
-    background: int
-    channels: int
-    stages: tuple[Stage, ...]
-
-    def __post_init__(self) -> None:
-        _require(len(self.stages) >= 5, "stages are missing")
-        kinds = (Normalise, Resample, *[FeatureStage] * (len(self.stages) - 4), Network, Decide)
-        _require(all(map(isinstance, self.stages, kinds)), "its stages are out of order")  # type: ignore[arg-type]
-        used = [levels.channel for levels in self.normalise.levels]
-        valid = 0 < len(used) <= MAX_CHANNELS and all(0 <= c < self.channels for c in used)
-        _require(valid, "its channels are invalid")
-        count = len(used) * sum(stage.per_channel for stage in self.features)
-        _require(count == self.head.inputs <= MAX_FEATURES, "its head does not fit its features")
-        numbers = [entry.number for entry in self.classes]
-        named = {self.background, *self.head.numbers} <= set(numbers)
-        _require(named and numbers == sorted(set(numbers)), "its classes are invalid")
+        return (0, *(math.ceil((max(self.radii) + GAUSSIAN_REACH) / s) for s in self.steps))[-3:]
 
     @property
-    def normalise(self) -> Normalise:
-        return self.stages[0]  # type: ignore[return-value]
+    def per_channel(self) -> int:
+        return 2
 
-    @property
-    def resample(self) -> Resample:
-        return self.stages[1]  # type: ignore[return-value]
 
-    @property
-    def features(self) -> tuple[FeatureStage, ...]:
-        return self.stages[2:-2]  # type: ignore[return-value]
-
-    @property
-    def head(self) -> Network:
-        return self.stages[-2]  # type: ignore[return-value]
-
-    @property
-    def decide(self) -> Decide:
-        return self.stages[-1]  # type: ignore[return-value]
+FeatureStage = Responses | DenseResponses | Invariants | Texture | Flux
 
 
 def gaussian_radius(sigma: float) -> int:
     return max(1, round(GAUSSIAN_REACH * sigma))
 
 
-def _require(condition: bool, fault: str) -> None:
+def require(condition: bool, fault: str) -> None:
     if not condition:
         raise SepviewerError(f"The model is not usable: {fault}.")

@@ -7,16 +7,19 @@ from collections.abc import Callable
 import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from sepviewer.data.arrays import Array
 from sepviewer.gui.jobs import Job, JobRunner
+from sepviewer.gui.state import Workspace
 from sepviewer.gui.views.bank_panel import BankPanel
 from sepviewer.workflows import bank_curves
 from sepviewer.workflows.bank_report import report_bank
+from sepviewer.workflows.evaluation import worth_of_ranks
 from sepviewer.workflows.mosaic import mosaic
 from sepviewer.workflows.separation import Bank, SeparateSettings, as_dense, highest_rank, iterate
 
 _CURVE_RANKS = 64
 _PREVIEW_SECONDS = 0.04
-_KEYS = ("bank gallery", "separate", "rank curve", "sparsity curve")
+_KEYS = ("bank gallery", "separate", "rank curve", "sparsity curve", "worth")
 
 
 def curve_ranks(bank: Bank) -> int:
@@ -77,6 +80,45 @@ class BankAnalysis(QObject):
         for key in _KEYS:
             self._jobs.cancel(key)
         self._bank, self._curved, self._errors, self._awaiting = None, {}, [], None
+
+    def show_worth(self, state: Workspace, bank: Bank) -> None:
+        """Plot what rank buys: the segmentation's score, and its time."""
+        (images, strokes), truths, plot = state.painted, state.truths, self._panel.worth
+        separation = dataclasses.replace(state.settings.separation, rank=None)
+        settings = dataclasses.replace(state.settings, separation=separation)
+        request = bank, settings, strokes, truths
+        if self._curved.get("worth") == request:
+            return
+        self._curved["worth"] = request
+        ranks = np.unique(np.geomspace(2, curve_ranks(bank), 6).round().clip(1, curve_ranks(bank)))
+
+        def work(job: Job) -> None:
+            points = []
+            found = worth_of_ranks(
+                images, strokes, truths, settings, ranks.astype(int).tolist(), job.progress
+            )
+            for rank, quality, seconds in found:
+                points.append((rank, quality.best_f, quality.auc, 1000 * seconds))
+                job.publish(np.transpose(points))
+
+        def show(columns: Array) -> None:
+            for name, values in zip(
+                ("Best F", "AUC", "ms per megapixel"), columns[1:], strict=True
+            ):
+                plot.show_curve(name, columns[0], values)
+
+        def failed(error: Exception) -> None:
+            self._curved.pop("worth", None)
+            plot.say(str(error).partition(". ")[0][:60] or "Stopped")
+
+        plot.clear_curves()
+        plot.say("Against the truth mask" if truths else "On strokes held out in turn")
+        self._jobs.submit("worth", work, label="Scoring ranks", preview=show, failed=failed)
+
+    def stop_worth(self) -> None:
+        if self._jobs.active("worth"):
+            self._jobs.cancel("worth")
+            self._curved.pop("worth", None)
 
     def suggest(self, choose: Callable[[int], object]) -> None:
         """Call `choose` with the rank at the curve's knee, once the curve is complete."""

@@ -8,7 +8,7 @@ from sepviewer.data.arrays import Array
 from sepviewer.data.errors import Cancelled, SepviewerError, VoxelSizeError
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.state import Overlay, Workspace
-from sepviewer.workflows.overlay import LiveOverlay, result_picture
+from sepviewer.workflows.overlay import LiveOverlay, Look, Style, result_picture
 from sepviewer.workflows.prediction import Predictor
 from sepviewer.workflows.training import Trainer
 
@@ -27,7 +27,14 @@ class LiveSegmentation(QObject):
             signal.connect(self._outdate)
         for signal in (state.result_changed, events.view, events.ignore_voxel_size):
             signal.connect(self._render)
+        for signal in (state.truth_changed, events.style):
+            signal.connect(self._render)
+        events.selected_class.connect(self._on_class)
         self._outdate()
+
+    def _on_class(self) -> None:
+        if self._state.style is Style.PROBABILITY:
+            self._render()
 
     def _outdate(self) -> None:
         self._state.training = True
@@ -38,8 +45,7 @@ class LiveSegmentation(QObject):
 
     def _train(self) -> None:
         state = self._state
-        images = [document.image for document in state.documents]
-        strokes = [document.strokes for document in state.documents]
+        images, strokes = state.painted
         painted = {number for entry in strokes for number in entry.counts}
         if len(painted) < 2:
             if not painted and state.loaded_model:
@@ -73,26 +79,28 @@ class LiveSegmentation(QObject):
             self._jobs.cancel("overlay")
             state.overlay = None
             return
-        result, ignore = document.result, state.ignore_voxel_size
+        look = Look(model.record, state.style, state.selected_class, document.truth)
+        result = document.result if state.style in (Style.FILLED, Style.OUTLINED) else None
+        ignore = state.ignore_voxel_size
+        # A new sensitivity makes a new model, but one with the same head and the same scores.
+        identity = model.record.head, view.image, ignore
 
         def work(job: Job) -> str:
             if result:
-                job.publish(result_picture(view, result, job.progress))
+                job.publish(result_picture(view, result, look, job.progress))
                 return " ".join(result.notes)
             # Overlay jobs run one at a time, so this needs no lock.
-            if not self._tiles or self._tiles[0] != (model, view.image, ignore):
+            if not self._tiles or self._tiles[0] != identity:
                 record = (model.without_voxel_size() if ignore else model).record
                 predictor = Predictor(record, view.image, self._trainer.exposures)
-                self._tiles = (model, view.image, ignore), LiveOverlay(predictor)
+                self._tiles = identity, LiveOverlay(predictor)
             overlay = self._tiles[1]
-            if overlay.render(view, visible, job.publish, job.progress):
+            if overlay.render(view, visible, look, job.publish, job.progress):
                 return " ".join(overlay.predictor.notes)
-            return (
-                "The live overlay covers the middle of this view. Zoom in, or segment everything."
-            )
+            return "The live overlay covers this view's middle. Zoom in, or segment everything."
 
         def show(picture: Array) -> None:
-            state.overlay = Overlay(view, picture)
+            state.overlay = Overlay(view, picture, look.style)
 
         def failed(error: Exception) -> None:
             if not isinstance(error, Cancelled):

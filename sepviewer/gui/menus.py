@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QMenu, QMessageBox
 import sepviewer
 from sepviewer.gui import dialogs
 from sepviewer.gui.opening import open_images, open_sample
-from sepviewer.gui.state import Tool
+from sepviewer.gui.state import MOST_BRUSH, Tool
+from sepviewer.workflows.overlay import Style
 from sepviewer.workflows.samples import neuron_sample, retina_sample
 
 if TYPE_CHECKING:
@@ -55,7 +56,13 @@ class Menus:
         for name, make in (("Retina (2D)", retina_sample), ("Neuron (3D)", neuron_sample)):
             self._add(samples, name, partial(open_sample, state, window.jobs, make))
         self._add(menu, "Open a model…", results.open_model)
-        self._add(menu, "Import strokes…", results.import_strokes, when=lambda: state.document)
+        for text, action in (
+            ("Import strokes…", results.import_strokes),
+            ("Import a full mask…", results.import_mask),
+            ("Import a full mask with its field of view…", partial(results.import_mask, True)),
+            ("Compare with a truth mask…", results.load_truth),
+        ):
+            self._add(menu, text, action, when=lambda: state.document)
         menu.addSeparator()
         self._add(menu, "Export classes…", results.export, "Ctrl+E", trained)
         self._add(menu, "Export probabilities…", partial(results.export, True), when=trained)
@@ -69,12 +76,13 @@ class Menus:
 
         def resize(change: int) -> None:
             step = change * max(1, state.brush_size // 5)
-            state.brush_size = min(60, max(1, state.brush_size + step))
+            state.brush_size = min(MOST_BRUSH, max(1, state.brush_size + step))
 
         self._add(menu, "Undo", state.undo, _Key.Undo, lambda: state.can_undo)
         self._add(menu, "Redo", state.redo, _Key.Redo, lambda: state.can_redo)
         menu.addSeparator()
-        for name, tool in (("Brush", Tool.BRUSH), ("Eraser", Tool.ERASER), ("Move", Tool.PAN)):
+        tools = {"Brush": Tool.BRUSH, "Eraser": Tool.ERASER, "Fill": Tool.FILL, "Move": Tool.PAN}
+        for name, tool in tools.items():
             self._add(menu, name, partial(setattr, state, "tool", tool), name[0])
         self._add(menu, "Smaller brush", partial(resize, -1), "[")
         self._add(menu, "Larger brush", partial(resize, 1), "]")
@@ -85,10 +93,22 @@ class Menus:
 
     def _view(self, menu: QMenu) -> None:
         state, viewport = self._state, self._window.viewport
+
+        def next_style() -> None:
+            styles = list(Style)
+            state.style = styles[(styles.index(state.style) + 1) % len(styles)]
+
+        def toggle_overlay() -> None:
+            state.overlay_shown = not state.overlay_shown
+
         self._add(menu, "Fit the image", viewport.canvas.fit, "Ctrl+0")
         self._add(menu, "Next slice", partial(viewport.step, 1), "PgUp")
         self._add(menu, "Previous slice", partial(viewport.step, -1), "PgDown")
+        self._add(menu, "Show me where to paint", self._window.segment.show_where, "N")
         menu.addSeparator()
+        self._add(menu, "Next overlay", next_style, "O")
+        self._add(menu, "Hide the overlay (hold)", toggle_overlay, "H")
+        self.actions["Hide the overlay (hold)"].setAutoRepeat(False)
         self._add(menu, "Dark theme", lambda: setattr(state, "dark", not state.dark))
         self.actions["Dark theme"].setCheckable(True)
 

@@ -1,4 +1,4 @@
-"""Segmenting the open image, and saving results, models and strokes."""
+"""Segmenting the open image, and taking results, models and labels to and from files."""
 
 import itertools
 import math
@@ -10,14 +10,15 @@ import platformdirs
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
-from sepviewer.data.image import Image
+from sepviewer.data.image import Image, PixelClass
+from sepviewer.data.strokes import Strokes
 from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.saving import save_in_background
-from sepviewer.gui.state import Workspace
+from sepviewer.gui.state import Document, Workspace
 from sepviewer.io.models import SUFFIX
 from sepviewer.workflows.images import read_image, write_image
-from sepviewer.workflows.labels import as_strokes, strokes_image
+from sepviewer.workflows.labels import as_strokes, carry_strokes, masks_as_strokes, strokes_image
 from sepviewer.workflows.model import Model, load_model
 
 _MOST_IN_MEMORY = 2**29
@@ -86,17 +87,57 @@ class Results(QObject):
             self._save(path, lambda job: write_image(path, image, progress=job.progress))
 
     def import_strokes(self) -> None:
-        document = self._state.document
-        if document and (
-            path := dialogs.choose_file(self._parent, "Import strokes", dialogs.IMAGES)
-        ):
-            image = document.image
-            self._jobs.submit(
-                "import strokes",
-                lambda _: (as_strokes(labels := read_image(path), image), labels.classes),
-                lambda found: self._state.paint(document, *found),
-                label="Importing strokes",
+        def read(labels: list[Image], image: Image) -> Strokes:
+            return as_strokes(labels[0], image)
+
+        self._import(["strokes"], read, self._state.paint)
+
+    def import_mask(self, with_field: bool = False) -> None:
+        """Use a full mask as the strokes."""
+        self._import(
+            ["a mask", "its field of view"][: 1 + with_field], _read_mask, self._state.paint
+        )
+
+    def load_truth(self) -> None:
+        self._import(["the truth mask"], _read_mask, self._set_truth)
+
+    def load_field(self) -> None:
+        """Keep only the part of the truth that lies inside a field of view."""
+        if (document := self._state.document) and (truth := document.truth) is not None:
+            mask = strokes_image(truth, document.image, self._state.classes)
+            self._import(
+                ["the field of view"], lambda f, i: _read_mask([mask, *f], i), self._set_truth
             )
+
+    def _set_truth(self, document: Document, truth: Strokes, _: object) -> None:
+        document.truth = truth
+        self._state.step = "Segment"
+        self._state.truth_changed.emit()
+
+    def _import(
+        self,
+        wanted: list[str],
+        read: Callable[[list[Image], Image], Strokes],
+        use: Callable[[Document, Strokes, tuple[PixelClass, ...]], object],
+    ) -> None:
+        document, paths = self._state.document, []
+        for what in wanted:
+            if not document or not (
+                path := dialogs.choose_file(self._parent, f"Open {what}", dialogs.IMAGES)
+            ):
+                return
+            paths.append(path)
+        assert document
+        image = document.image
+
+        def work(job: Job) -> tuple[Strokes, tuple[PixelClass, ...]]:
+            labels = [read_image(path) for path in paths]
+            return read(labels, image), labels[0].classes
+
+        def done(found: tuple[Strokes, tuple[PixelClass, ...]]) -> None:
+            use(document, carry_strokes(found[0], document.image), found[1])
+
+        self._jobs.submit("import", work, done, label=f"Reading {wanted[0]}")
 
     def save_model(self) -> None:
         if path := self._ask("model", {SUFFIX: "sepviewer model"}):
@@ -112,6 +153,7 @@ class Results(QObject):
                 )
             else:
                 state.classes, state.selected_class = model.classes, model.classes[-1].number
+                state.sensitivity = model.sensitivity
             state.loaded_model = model
 
         if path := dialogs.choose_file(self._parent, "Open a model", kind):
@@ -142,3 +184,7 @@ class Results(QObject):
             self._state.announced.emit("Segmenting stopped, because the model changed.")
         for path in Path(self._scratch.name).glob("*.tif") if self._scratch else ():
             path.unlink(missing_ok=True)
+
+
+def _read_mask(labels: list[Image], image: Image) -> Strokes:
+    return masks_as_strokes(labels[:1], labels[1:] or None, [image])[0]

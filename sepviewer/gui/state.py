@@ -13,9 +13,11 @@ from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import MAX_CLASS, Image, PixelClass
 from sepviewer.data.strokes import Strokes
 from sepviewer.workflows.model import Model
-from sepviewer.workflows.training import TrainSettings
+from sepviewer.workflows.overlay import Style
+from sepviewer.workflows.recipe import TrainSettings
 from sepviewer.workflows.viewing import Contrast, View
 
+MOST_BRUSH = 100
 _MOST_UNDO = 200
 
 
@@ -23,6 +25,7 @@ class Tool(enum.Enum):
     PAN = enum.auto()
     BRUSH = enum.auto()
     ERASER = enum.auto()
+    FILL = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Document:
     strokes: Strokes
     looks: tuple[ChannelLook, ...]
     result: Image | None = None
+    truth: Strokes | None = None
     frame: int = 0
     point: list[int] = field(default_factory=list)
     """The (z, y, x) voxel through which the slices are taken."""
@@ -53,6 +57,7 @@ class Document:
 class Overlay:
     view: View
     picture: Array
+    style: Style
 
 
 Painting = tuple[tuple[PixelClass, ...], Mapping[Document, Strokes]]
@@ -67,6 +72,7 @@ class Workspace:
     image_changed = Signal()
     looks_changed = Signal()
     result_changed = Signal()
+    truth_changed = Signal()
     point_changed = Signal()
     announced = Signal(str)
 
@@ -75,6 +81,7 @@ class Workspace:
     classes: tuple[PixelClass, ...] = (PixelClass.numbered(1), PixelClass.numbered(2))
     settings: TrainSettings = field(default_factory=TrainSettings)
     model: Model | None = None
+    sensitivity: Mapping[int, float] = field(default_factory=dict)
     loaded_model: Model | None = None
     """A model from a file, used for as long as nothing is painted."""
     training: bool = False
@@ -93,6 +100,7 @@ class Workspace:
     view: View | None = None
     visible: Box = ()
     overlay: Overlay | None = None
+    style: Style = Style.FILLED
     overlay_shown: bool = True
     opacity: float = 0.5
     dark: bool = True
@@ -120,7 +128,7 @@ class Workspace:
         """Give a document the image, strokes and looks of another, after a correction."""
         if fresh.image.label_shape != document.image.label_shape:
             self._undo, self._redo = [], []
-            document.frame, document.point = fresh.frame, fresh.point
+            document.frame, document.point, document.truth = fresh.frame, fresh.point, None
         document.image, document.strokes, document.looks = fresh.image, fresh.strokes, fresh.looks
         document.result = None
         self.image_changed.emit()
@@ -159,6 +167,7 @@ class Workspace:
         kept = tuple(entry for entry in self.classes if entry.number != number)
         if kept:
             self._checkpoint()
+            self.sensitivity = {**self.sensitivity, number: 0}
             self._restore((kept, {doc: doc.strokes.without(number) for doc in self.documents}))
 
     @property
@@ -182,11 +191,28 @@ class Workspace:
     def adopt_model(self, model: Model | None, advice: str = "") -> None:
         for document in self.documents:
             document.result = None
-        self.advice, self.model, self.training = advice, model, False
+        if model:
+            model = model.with_sensitivity(
+                {n: self.sensitivity.get(n, 0) for n in model.sensitivity}
+            )
+        self.advice, self.training, self.model = advice, False, model
         self.result_changed.emit()
         waiting, self._awaiting_model = self._awaiting_model, []
         for action in waiting:
             self.with_model(action)
+
+    def set_sensitivity(self, number: int, log_odds: float) -> None:
+        self.sensitivity = {**self.sensitivity, number: log_odds}
+        if not self.training:
+            self.adopt_model(self.model, self.advice)
+
+    @property
+    def painted(self) -> tuple[list[Image], list[Strokes]]:
+        return [doc.image for doc in self.documents], [doc.strokes for doc in self.documents]
+
+    @property
+    def truths(self) -> dict[Image, Strokes]:
+        return {doc.image: doc.truth for doc in self.documents if doc.truth is not None}
 
     def with_model(self, action: Callable[[Model], object]) -> None:
         """Act on the model once it reflects the latest strokes, so that no result is stale."""

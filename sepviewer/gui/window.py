@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeyEvent
 from PySide6.QtWidgets import QListWidget, QMainWindow, QSplitter, QStackedWidget
 
 from sepviewer.gui import dialogs
@@ -67,6 +67,15 @@ class MainWindow(QMainWindow):
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
 
+    def keyReleaseEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_H and not event.isAutoRepeat():
+            self.state.overlay_shown = True
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.ActivationChange:  # the key's release may go elsewhere
+            self.state.overlay_shown = True
+        super().changeEvent(event)
+
     def closeEvent(self, event: QCloseEvent) -> None:
         self.shut_down()
         event.accept()
@@ -86,6 +95,7 @@ class MainWindow(QMainWindow):
         self._controls.setFixedWidth(316)
         for page in self.pages.values():
             self._controls.addWidget(page)
+            page.panel_changed.connect(self._show_step)
             if page.panel:
                 self._panels.addWidget(page.panel)
         self._scene.addWidget(self.welcome)
@@ -104,7 +114,7 @@ class MainWindow(QMainWindow):
         page = self.pages[self.state.step]
         self.steps.setCurrentRow(list(self.pages).index(page.title))
         self._controls.setCurrentWidget(page)
-        self._panels.setVisible(page.panel is not None)
+        self._panels.setVisible(page.panel is not None and page.panel_open)
         if page.panel:
             self._panels.setCurrentWidget(page.panel)
             share = round(1000 * page.panel_share)

@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from sepviewer.data.stages import ModelRecord
+from sepviewer.data.model import ModelRecord
 from sepviewer.io.archive import read_archive, write_archive
 from sepviewer.io.files import reading
 

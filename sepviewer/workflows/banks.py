@@ -31,7 +31,7 @@ COARSE_SECTIONS = 8.0
 """Slices more than this many pixels apart share too little to be filtered together."""
 
 
-def voxel_steps(image: Image) -> tuple[float, ...]:
+def voxel_steps(image: Image, dimensions: int | None = None) -> tuple[float, ...]:
     """A voxel's sides in pixel widths: (z, y, x), or (y, x) where features go slice by slice."""
     z, y, x = image.spacing
     pixel = x or y
@@ -39,7 +39,8 @@ def voxel_steps(image: Image) -> tuple[float, ...]:
     steps = tuple(
         1.0 if max(r, 1 / r) < SAME_SIZE else float(np.clip(r, 1 / 3, 1e3)) for r in ratios
     )
-    return steps if image.volume_shape[0] > 1 and steps[0] <= COARSE_SECTIONS else steps[1:]
+    wanted = dimensions == 3 if dimensions else steps[0] <= COARSE_SECTIONS
+    return steps if wanted and image.volume_shape[0] > 1 else steps[1:]
 
 
 def filter_size(size: int | Sequence[int], steps: tuple[float, ...]) -> tuple[int, ...]:

@@ -10,8 +10,10 @@ from typing import Any
 from sepviewer.data.arrays import AXES, describe_shape
 from sepviewer.data.bank import Separation
 from sepviewer.data.image import Image, describe_spacing
+from sepviewer.data.model import ModelRecord
 from sepviewer.io import banks, models
 from sepviewer.workflows.images import axes_of, read_image
+from sepviewer.workflows.recipe import NATIVE_SIZE
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,18 @@ def describe_size(image: Image) -> str:
     return f"{sizes} ({axes}), {image.data.dtype.name}"
 
 
+def describe_features(record: ModelRecord) -> str:
+    used = [str(levels.channel + 1) for levels in record.normalise.levels]
+    channels = f"channel{'s' * (len(used) > 1)} {', '.join(used)}"
+    dimensions = 3 if any(stage.margin[0] for stage in record.features) else 2
+    pixel = record.resample.spacing[2]
+    width = NATIVE_SIZE * record.resample.shrink[2] * (pixel or 1)
+    size = "about" if record.resample.shrink[2] > 1 else "up to"
+    return (
+        f"{channels}; {dimensions}D; structures {size} {width:.3g} {'µm' if pixel else 'px'} wide"
+    )
+
+
 def _image(image: Image) -> tuple[dict[str, Any], dict[str, str]]:
     facts = {
         "sizes": dict(zip(AXES, image.data.shape, strict=True)),
@@ -67,6 +81,8 @@ def _model(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
         "background": record.background,
         "channels": record.channels,
         "spacing_um": dict(zip("ZYX", record.resample.spacing, strict=True)),
+        "channels_used": [levels.channel for levels in record.normalise.levels],
+        "sensitivity": dict(zip(record.head.numbers, record.decide.sensitivity, strict=True)),
         "stages": stages,
     }
     return facts, {
@@ -74,6 +90,7 @@ def _model(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
         "background": f"class {record.background}",
         "channels": str(record.channels),
         "voxel size": describe_spacing(record.resample.spacing),
+        "uses": describe_features(record),
         "stages": ", ".join(stages),
     }
 

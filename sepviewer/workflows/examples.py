@@ -1,25 +1,35 @@
 """Choosing painted pixels to learn from, and computing their features."""
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
+from sepviewer.core.edges import widened
 from sepviewer.core.features import Features
 from sepviewer.core.poses import POSES, posed
 from sepviewer.core.resampling import nearest
-from sepviewer.data.arrays import Array, Floats, box_shape, whole
+from sepviewer.core.sizing import contrast_by_width
+from sepviewer.data.arrays import Array, Box, Floats, box_shape, whole
 from sepviewer.data.image import MAX_CLASS
-from sepviewer.data.strokes import Corner, Strokes
+from sepviewer.data.stages import Margin
+from sepviewer.data.strokes import CELL, Corner, Strokes
 from sepviewer.workflows.frames import Frame
 
 _MOST_VIEWS = 1536  # bounds the time and memory of training, however much is labelled
 _PER_CLASS = 64  # pixels of a class taken from one view of a cell
 _GAIN_JITTER = 0.3
-_OFFSET_JITTER = 0.05
-_MOST_NOISE = 0.02
+_OFFSET_JITTER = 0.1
+_MOST_NOISE = 0.01
+_MOST_PATCHES, _PATCH_FEATURES = 32, 4000
+_MASK_COVER = 0.7
+_SAMPLE_SIDE = 40
+_WIDTH_REACH = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +41,14 @@ class PaintedCell:
     numbers: Array
     views: int
     weight: float
+
+    @cached_property
+    def key(self) -> Hashable:
+        return self.corner, self.numbers.tobytes()
+
+    @cached_property
+    def classes(self) -> set[int]:
+        return set(np.flatnonzero(np.bincount(self.numbers.ravel())).tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,50 +73,125 @@ def choose_cells(strokes: Sequence[Strokes], seed: int) -> list[PaintedCell]:
     return [PaintedCell(*cells[index], 1, 1 / chance[index]) for index in taken]
 
 
-def cell_examples(
-    cell: PaintedCell, frame: Frame, features: Features, square: bool, seed: int
-) -> Examples:
-    """Features of a cell's painted pixels, seen turned, mirrored, brighter, dimmer and noisier.
+def fully_labelled(strokes: Sequence[Strokes]) -> bool:
+    """Whether these are masks, which fill the cells that they touch, rather than strokes."""
+    labelled = sum(sum(entry.counts.values()) for entry in strokes)
+    areas = (
+        min(CELL, s.shape[2] - y) * min(CELL, s.shape[3] - x)
+        for s in strokes
+        for *_, y, x in s.cells
+    )
+    return labelled > _MASK_COVER * sum(areas)
 
-    The result depends on this cell alone, so it can be kept while other cells are painted.
-    Only `square` pixels can be given a quarter turn.
+
+def some_cells(cells: list[PaintedCell], numbers: Sequence[int], most: int) -> list[PaintedCell]:
+    """Up to `most` cells for each class, chosen by place so that painting seldom changes them."""
+    ranked = sorted(cells, key=lambda cell: hash((cell.image, *cell.corner)))
+    chosen = ([cell for cell in ranked if number in cell.classes][:most] for number in numbers)
+    return list(dict.fromkeys(itertools.chain(*chosen)))
+
+
+def most_patches(features: Features) -> int:
+    """As many as are worth having, or as fit in the memory set aside for them."""
+    return int(np.clip(_PATCH_FEATURES // features.count, 4, _MOST_PATCHES))
+
+
+def random_places(
+    frames: Sequence[Frame], count: int, seed: int
+) -> list[tuple[Frame, Hashable, Callable[[], Any]]]:
+    """Small boxes from all over these frames, each with a key and the arguments of its patch."""
+    places: list[tuple[Frame, Hashable, Callable[[], Any]]] = []
+    for index, fractions in enumerate(np.random.default_rng(seed).random((count, 3))):
+        frame = frames[index % len(frames)]
+        sides = np.minimum((1, _SAMPLE_SIDE, _SAMPLE_SIDE), frame.shape)
+        starts = (fractions * (frame.shape - sides + 1)).astype(int)
+        box = tuple(map(slice, starts.tolist(), (starts + sides).tolist()))
+        every = np.arange(0, sides.prod(), 3)
+        arguments = partial(tuple, (box, every, np.zeros(len(every), np.uint8)))
+        places.append((frame, tuple(starts.tolist()), arguments))
+    return places
+
+
+def cell_contrasts(cell: PaintedCell, frame: Frame, number: int) -> Array:
+    """(channels, widths, points) for a cell's pixels of one class: see `core.sizing`."""
+    box, places, numbers = painted_points(cell, frame)
+    points = np.column_stack(np.unravel_index(places[numbers == number], box_shape(box)[1:]))
+    planes = frame.read(box, (0, _WIDTH_REACH, _WIDTH_REACH))
+    return np.array([contrast_by_width(plane[0], points + _WIDTH_REACH) for plane in planes])
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """The features of a box and its margin, and which of the box's pixels are labelled as what."""
+
+    table: Floats
+    shape: tuple[int, ...]
+    places: Array
+    numbers: Array
+
+
+def painted_points(cell: PaintedCell, frame: Frame) -> tuple[Box, Array, Array]:
+    """The box around a cell's strokes on the frame's grid, their flat indices in it, and classes.
+
+    Pixels with no value are left out, unless the cell has no others.
     """
     painted = np.argwhere(cell.numbers[None]) + cell.corner[1:]
     numbers = cell.numbers[cell.numbers > 0]
     first = painted.min(axis=0)
-    bounds = tuple(map(slice, first.tolist(), (painted.max(axis=0) + 1).tolist()))
-    if (missing := frame.missing(bounds)) is not None:
-        present = ~missing[tuple((painted - first).T)]
-        painted, numbers = painted[present], numbers[present]
+    missing = frame.missing(_bounds(painted))
+    present = slice(None) if missing is None else ~missing[tuple((painted - first).T)]
+    points = nearest(painted, np.array(frame.image.volume_shape), np.array(frame.shape))  # type: ignore[arg-type]
+    box = _bounds(points)
+    places = np.ravel_multi_index(tuple((points - points.min(axis=0)).T), box_shape(box))
+    return box, places[present], numbers[present]
+
+
+def patch_around(
+    frame: Frame, features: Features, margin: Margin, box: Box, places: Array, numbers: Array
+) -> Patch:
+    shape = box_shape(widened(box, margin))
+    block = frame.read(widened(box, margin), features.margin)
+    table = features.new_table(math.prod(shape))
+    filled = features.fill(features.prepare(block), whole(shape), table)
+    return Patch(filled.copy(), shape, places, numbers)
+
+
+def cell_examples(
+    cell: PaintedCell, frame: Frame, features: Features, poses: Sequence[int], seed: int
+) -> Examples:
+    """Features of a cell's painted pixels, seen in `poses`, and brighter, dimmer and noisier.
+
+    The result depends on this cell alone, so it can be kept while other cells are painted.
+    """
+    box, places, numbers = painted_points(cell, frame)
     if not len(numbers):
         return Examples(np.empty((0, features.count), np.float32), numbers, np.empty(0))
-
-    points = nearest(painted, np.array(frame.image.volume_shape), np.array(frame.shape))  # type: ignore[arg-type]
-    box = tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
     shape = box_shape(box)
-    places = np.ravel_multi_index(tuple((points - points.min(axis=0)).T), shape)
     block = np.array(frame.read(box, features.margin))
     table = features.new_table(math.prod(shape))
     members = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
     shares = np.concatenate(
         [np.full(min(len(m), _PER_CLASS), max(1, len(m) / _PER_CLASS)) for m in members]
     )
-    square = square and features.margin[1] == features.margin[2]
 
     rng = np.random.default_rng([seed, *cell.corner])
     rows, classes = [], []
-    for pose in rng.permutation(POSES)[: cell.views].tolist():
+    for pose in np.resize(rng.permutation(poses), cell.views).tolist():
         # Posing the pixels' indices along with the block says where each one went.
-        order = posed(np.arange(math.prod(shape)).reshape(shape), pose, square)
+        order = posed(np.arange(math.prod(shape)).reshape(shape), pose, True)
         moved = np.empty(order.size, np.int64)
         moved[order.ravel()] = np.arange(order.size)
-        view = _exposed(posed(block, pose, square), rng)
+        view = _exposed(posed(block, pose, True), rng)
         filled = features.fill(features.prepare(view), whole(order.shape), table)
         chosen = np.concatenate([rng.permutation(m)[:_PER_CLASS] for m in members])
         rows.append(filled.T[moved[places[chosen]]])
         classes.append(numbers[chosen])
     weights = np.tile(shares / cell.views, cell.views)
     return Examples(np.concatenate(rows), np.concatenate(classes), weights)
+
+
+def _bounds(points: Array) -> Box:
+    return tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
 
 
 def _exposed(block: Floats, rng: np.random.Generator) -> Floats:

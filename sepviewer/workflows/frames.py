@@ -67,7 +67,8 @@ def working_shape(image: Image, stage: Resample, volumetric: bool) -> tuple[int,
                 f"{MAX_RESAMPLING:g} times off the model's {describe_spacing(stage.spacing)}. "
                 "If one of them is wrong, ignore the voxel size."
             )
-        shape.append(size if difference < SAME_SIZE else max(1, round(size * ratio)))
+        ratio = (1.0 if difference < SAME_SIZE else ratio) / stage.shrink[axis]
+        shape.append(max(1, round(size * ratio)))
     return tuple(shape)
 
 
@@ -89,6 +90,8 @@ class Frame:
             else levels.offset_and_scale(exposures.of(image, index, trained.channel), trained)
             for trained in stage.levels
         )
+        self.key = image, index, shape, self.scaling, tuple(c.channel for c in stage.levels)
+        """Frames with equal keys read alike."""
 
     def read(self, box: Box, margin: Margin) -> list[Floats]:
         """Return each channel's finite ZYX values: `box` of this grid, and `margin` around it."""

@@ -1,7 +1,8 @@
 """Turning label images and masks, as people have them, into sparse strokes."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sepviewer.data.strokes import CELL, Corner, Strokes, split_into_cells
 from sepviewer.workflows.tiling import split
 
 _BLOCK = (1, 1, 32 * CELL, 32 * CELL)
+_MOST_MASK_CLASSES = 16
 
 
 def as_strokes(labels: Any, image: Image) -> Strokes:
@@ -26,25 +28,69 @@ def as_strokes(labels: Any, image: Image) -> Strokes:
     return Strokes(image.label_shape, cells)
 
 
-def mask_as_strokes(mask: Any, within: Any, image: Image) -> Strokes:
-    """Read a full mask, in which 0 is background, and keep the part inside the field `within`.
+def masks_as_strokes(masks: Any, within: Any, images: Sequence[Image]) -> list[Strokes]:
+    """Read a full mask for each image, keeping the part inside its field of view, if it has one.
 
-    Background becomes class 1. Values 1, 2… become classes 2, 3…, and 255 becomes class 2.
-    A model's own segmentation keeps its class numbers.
+    See `_class_numbers` for how values become classes. A model's results keep their own.
     """
-    source = LabelSource(mask, image, "mask")
-    field = None if within is None else LabelSource(within, image, "field of view")
-    renumber = np.arange(MAX_CLASS + 1, dtype=np.uint8)
-    if not source.image.classes:
-        renumber += 1
-        renumber[MAX_CLASS] = 2
-    cells: dict[Corner, Array] = {}
-    for box in label_blocks(image):
-        numbers = renumber[source.numbers(box)]
-        if field:
-            numbers *= field.structure(box)
-        cells.update(split_into_cells(_corner(box), numbers))
-    return Strokes(image.label_shape, cells)
+    count = len(images)
+    sources = [
+        LabelSource(*pair, "mask")
+        for pair in zip(one_each(masks, "masks", count), images, strict=True)
+    ]
+    fields = one_each([None] * count if within is None else within, "fields of view", count)
+    levels = Counter[float]()
+    for source, image in zip(sources, images, strict=True):
+        for box in () if source.image.classes else label_blocks(image):
+            levels.update(_counted(source.values(box), source.image.name))
+    renumber, results = _class_numbers(levels), []
+    for source, given, image in zip(sources, fields, images, strict=True):
+        field = None if given is None else LabelSource(given, image, "field of view")
+        cells: dict[Corner, Array] = {}
+        for box in label_blocks(image):
+            numbers = source.numbers(box) if source.image.classes else renumber(source.values(box))
+            cells.update(
+                split_into_cells(_corner(box), numbers * (field.structure(box) if field else True))
+            )
+        results.append(Strokes(image.label_shape, cells))
+    return results
+
+
+def one_each(items: Any, role: str, count: int) -> list[Any]:
+    items = list(items) if isinstance(items, list | tuple) else [items]
+    if len(items) != count:
+        raise SepviewerError(
+            f"The number of {role} given is {len(items)}, but there are {count} images."
+        )
+    return items
+
+
+def _counted(values: Array, name: str) -> dict[float, int]:
+    if not np.isfinite(values).all() or values.min() < 0:
+        raise SepviewerError(f"A mask holds no negative or NaN values, but {name} does.")
+    if values.dtype.itemsize == 1:  # much faster than sorting
+        counts = np.bincount(values.ravel())
+        return {level: int(counts[level]) for level in np.flatnonzero(counts).tolist()}
+    levels, counts = np.unique(values, return_counts=True)
+    return dict(zip(levels.tolist(), counts.tolist(), strict=True))
+
+
+def _class_numbers(levels: Counter[float]) -> Callable[[Array], Array]:
+    """Masks come as 0/1, 0/255, a few grey levels or colours, with soft edges, or as objects.
+
+    A few small whole numbers are classes, moved up by one if 0 is among them. A few other values
+    are classes in their order. Many are one class: cut at half if most pixels are at the ends of
+    the range, as after JPEG or resizing, and otherwise every object that is not 0.
+    """
+    values = np.array(sorted(levels) or [0])
+    if values[-1] <= _MOST_MASK_CLASSES and (values == values.round()).all():
+        return lambda mask: mask.astype(np.uint8) + np.uint8(values[0] == 0)
+    if len(values) <= _MOST_MASK_CLASSES:
+        return lambda mask: (np.searchsorted(values, mask) + 1).astype(np.uint8)
+    counts = np.array([levels[value] for value in values.tolist()])
+    bright = counts[values > 0.8 * values[-1]].sum() > 0.5 * counts[values > 0.2 * values[-1]].sum()
+    cut = values[-1] / 2 if bright or (values != values.round()).any() else 0
+    return lambda mask: (mask > cut).astype(np.uint8) + np.uint8(1)
 
 
 def carry_strokes(strokes: Strokes, image: Image) -> Strokes:
@@ -78,7 +124,8 @@ class LabelSource:
             named = "TCZYX" if axes > 4 else "TZYX"[-axes:]
             labels = Image.from_array(labels, named, name=f"the {role}")
         if labels.palette_indices is not None:
-            labels = dataclasses.replace(labels, data=labels.palette_indices)
+            labels = dataclasses.replace(labels, data=_black_as_zero(labels))
+        self._coloured = role != "strokes"
         self.image: Image = labels
         # A stack of labels cannot say whether its pages are slices or time points.
         given, wanted = labels.label_shape, image.label_shape
@@ -91,6 +138,8 @@ class LabelSource:
     def values(self, box: Box) -> Array:
         frame, plane = (box[1].start, box[0].start) if self._swapped else _corner(box)[:2]
         channels = np.asarray(self.image.data[frame, :, plane, *box[2:]])
+        if len(channels) == 3 and channels.dtype == np.uint8 and self._coloured:
+            return np.tensordot([1, 2**8, 2**16], channels, 1)
         if (channels[1:] != channels[0]).any():
             raise SepviewerError(
                 f"{self.image.name} has {len(channels)} channels that differ; "
@@ -99,7 +148,13 @@ class LabelSource:
         return channels[0]
 
     def structure(self, box: Box) -> Array:
-        return self.values(box) != self.image.background
+        """Where a binary mask is set, even one whose edges JPEG has softened."""
+        values = self.values(box)
+        if self.image.classes:
+            return values != self.image.background
+        return values > (
+            values.max() / 2 if len(np.unique(values[::3, ::3])) > _MOST_MASK_CLASSES else 0
+        )
 
     def numbers(self, box: Box) -> Array:
         values = self.values(box)
@@ -111,6 +166,14 @@ class LabelSource:
                 f"but {self.image.name} holds {values[wrong][0]:g}."
             )
         return numbers
+
+
+def _black_as_zero(picture: Image) -> Array:
+    """A palette picture's indices. A program that chose the palette may have put black anywhere."""
+    indices, black = np.asarray(picture.palette_indices), ~np.asarray(picture).any(1, keepdims=True)
+    if not black.any():
+        return indices
+    return np.where(black, 0, np.where(indices == 0, indices[black][0], indices))
 
 
 def _corner(box: Box) -> Corner:

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from sepviewer.data.arrays import Box
+from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, PixelClass, Spacing, as_image
-from sepviewer.data.stages import ModelRecord, Resample
+from sepviewer.data.model import ModelRecord
 from sepviewer.io.files import PathLike
 from sepviewer.io.images import read_image, region_writer
 from sepviewer.io.models import read_model, write_model
@@ -74,16 +75,29 @@ class Model:
         model = self.without_voxel_size() if ignore_voxel_size else self
         return model._run(as_image(image), False, out, tile, threads, progress)
 
+    @property
+    def sensitivity(self) -> dict[int, float]:
+        """What is added to each painted class's log-odds."""
+        return dict(zip(self.record.head.numbers, self.record.decide.sensitivity, strict=True))
+
+    def with_sensitivity(self, sensitivity: Mapping[int, float]) -> "Model":
+        """The same model with these log-odds added, by class number: more finds more of a class."""
+        if unknown := sensitivity.keys() - {entry.number for entry in self.classes}:
+            raise SepviewerError(f"The model has no class {min(unknown)} to set a sensitivity for.")
+        values = tuple(float(sensitivity.get(n, old)) for n, old in self.sensitivity.items())
+        return self._with(self.record.decide, sensitivity=values)
+
     def without_voxel_size(self) -> "Model":
-        """The same model, taking every image pixel for pixel."""
-        stages = tuple(
-            dataclasses.replace(s, spacing=(None, None, None)) if isinstance(s, Resample) else s
-            for s in self.record.stages
-        )
-        return Model(dataclasses.replace(self.record, stages=stages))
+        """The same model, taking every image as if it had the training images' voxel size."""
+        return self._with(self.record.resample, spacing=(None, None, None))
 
     def save(self, path: PathLike) -> None:
         write_model(Path(path), self.record)
+
+    def _with(self, old: Any, **changes: Any) -> "Model":
+        new = dataclasses.replace(old, **changes)
+        stages = tuple(new if stage is old else stage for stage in self.record.stages)
+        return Model(dataclasses.replace(self.record, stages=stages))
 
     def _run(
         self,

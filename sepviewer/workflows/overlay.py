@@ -1,72 +1,143 @@
 """The live overlay: a model's answer for a view, nearest the eye first, from a cache of tiles."""
 
+import enum
 import itertools
 import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from sepviewer.data.arrays import Array, Box, overlap
+from sepviewer.core.network import softmax
+from sepviewer.data.arrays import Array, Box, Floats, overlap
 from sepviewer.data.image import Image
-from sepviewer.workflows.prediction import Predictor
+from sepviewer.data.model import ModelRecord
+from sepviewer.data.strokes import Strokes
+from sepviewer.workflows.evaluation import truth_groups
+from sepviewer.workflows.prediction import Predictor, decided, winners
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.tiling import run_tiles
 from sepviewer.workflows.viewing import View, read_view
 
 LIVE_VOXELS = 2**26
 """The most that is computed for one view; what lies further from its centre is left blank."""
-_CACHE_BYTES = 2**28
-_SLICE_TILES = {0: (1, 256, 256), 1: (64, 1, 512), 2: (64, 512, 1)}
+MISSED, SPURIOUS = 1, 2
+"""The values of an overlay of errors."""
+_CACHE_BYTES = 2**29
+_SLICE_TILES = {0: (1, 256, 512), 1: (64, 1, 512), 2: (64, 512, 1)}
 _THICK_TILE = (16, 256, 256)
+_BATCH = 16
+
+
+class Style(enum.Enum):
+    FILLED = "Classes"
+    OUTLINED = "Outlines"
+    PROBABILITY = "Probability"
+    UNCERTAINTY = "Uncertainty"
+    ERRORS = "Errors"
+
+    @property
+    def is_shaded(self) -> bool:
+        """Its pictures hold strengths from 0 to 255, where the others hold labels."""
+        return self in (Style.PROBABILITY, Style.UNCERTAINTY)
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """How scores become a picture. Only `record`'s last stage counts, so it may change freely.
+
+    `number` is the class whose probability is shown.
+    """
+
+    record: ModelRecord
+    style: Style = Style.FILLED
+    number: int = 0
+    truth: Strokes | None = None
+
+    def values(self, scores: Floats, frame: int, box: Box) -> Array:
+        record, logits = self.record, decided(self.record, scores)
+        if self.style is Style.UNCERTAINTY:
+            return (255 * uncertainty(logits)).astype(np.uint8)
+        if self.style is Style.PROBABILITY:
+            chosen = np.equal(record.head.numbers, self.number)
+            return np.rint(255 * softmax(logits)[chosen].sum(axis=0)).astype(np.uint8)
+        classes = winners(record, logits)
+        if self.style is not Style.ERRORS:
+            return classes * (classes != record.background)
+        if self.truth is None:
+            return 0 * classes
+        labels, as_truth = self.truth[frame, *box], np.zeros(256, np.uint8)
+        for number, group in truth_groups(record, [self.truth]).items():
+            as_truth[list(group)] = number
+        kind = np.where(classes == record.background, np.uint8(MISSED), np.uint8(SPURIOUS))
+        return kind * ((labels > 0) & (labels != as_truth[classes]))
+
+    def finish(self, picture: Array) -> Array:
+        if self.style is not Style.OUTLINED or picture.ndim > 2:
+            return picture.copy()
+        around = np.pad(picture, 1, "edge")
+        sides = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
+        return picture * np.any([side != picture for side in sides], axis=0)
+
+
+def uncertainty(logits: Floats) -> Floats:
+    """1 where the two likeliest classes tie, and 0 where one is certain."""
+    chances = softmax(logits)
+    first, second = chances if len(chances) == 2 else np.sort(chances, axis=0)[-2:]
+    return 1 - abs(first - second)
 
 
 class LiveOverlay:
-    """One model's classes on one image."""
+    """One model's scores on one image."""
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
-        self._tiles = OrderedDict[tuple[int, ...], Array]()
+        self._tiles = OrderedDict[tuple[int, ...], Floats]()
         self._held = 0
         self._lock = threading.Lock()
 
     def render(
-        self, view: View, visible: Box, show: Callable[[Array], object], progress: Progress
+        self,
+        view: View,
+        visible: Box,
+        look: Look,
+        show: Callable[[Array], object],
+        progress: Progress,
     ) -> bool:
         """Call `show` with the picture: once `visible` is done, and then as the rest is.
 
-        The background class is 0 in it. Returns whether the whole view is covered.
+        Returns whether the whole view is covered.
         """
         tiles, complete = _tiles_by_distance(view, visible)
         picture = np.zeros(view.shape, np.uint8)
         lock = threading.Lock()
 
         def add(box: Box) -> None:
-            block = self._tile(view.frame, box)
+            block = look.values(self._tile(view.frame, box), view.frame, box)
             with lock:
                 view.merge(picture, block, box)
 
         seen = [box for box in tiles if overlap(box, visible)]
         others = [box for box in tiles if not overlap(box, visible)]
         # A large job is shown in parts; an ordinary view at once, so that it does not flicker.
-        batches = [part[at : at + 32] for part in (seen, others) for at in range(0, len(part), 32)]
+        batches = [p[at : at + _BATCH] for p in (seen, others) for at in range(0, len(p), _BATCH)]
         done = 0
         for batch in batches:
             share = progress.part(done / len(tiles), (done + len(batch)) / len(tiles))
             run_tiles(add, batch, progress=share)
             done += len(batch)
-            show(picture.copy())
+            show(look.finish(picture))
         return complete
 
-    def _tile(self, frame: int, box: Box) -> Array:
+    def _tile(self, frame: int, box: Box) -> Floats:
         key = (frame, *(span.start for span in box), *(span.stop for span in box))
         with self._lock:
             if key in self._tiles:
                 self._tiles.move_to_end(key)
                 return self._tiles[key]
-        block = self.predictor.classes(frame, box)
-        block *= block != self.predictor.record.background
+        block = self.predictor.scores(frame, box)
         with self._lock:
             self._tiles[key] = block
             self._held += block.nbytes
@@ -75,25 +146,21 @@ class LiveOverlay:
         return block
 
 
-def result_picture(view: View, result: Image, progress: Progress) -> Array:
-    """The same picture as the live overlay's, from a finished segmentation."""
-    classes = read_view(view, result, progress)[0]
-    return classes * (classes != result.background)
+def result_picture(view: View, result: Image, look: Look, progress: Progress) -> Array:
+    """The same picture of classes as the live overlay's, from a finished segmentation."""
+    picture = read_view(view, result, progress)[0]
+    return look.finish(picture * (picture != result.background))
 
 
 def _tiles_by_distance(view: View, visible: Box) -> tuple[list[Box], bool]:
     size = _SLICE_TILES[view.normal or 0] if view.is_slice else _THICK_TILE
     most = LIVE_VOXELS // math.prod(size)
     centre = [(span.start + span.stop) / 2 for span in visible]
-    spans = [
-        sorted(
-            (slice(at, min(at + side, extent)) for at in range(start - start % side, stop, side)),
-            key=lambda span, middle=middle: abs((span.start + span.stop) / 2 - middle),  # type: ignore[misc]
-        )
-        for start, stop, side, extent, middle in zip(
-            view.starts, view.stops, size, view.image.volume_shape, centre, strict=True
-        )
-    ]
+    spans = []
+    for axis, (side, extent) in enumerate(zip(size, view.image.volume_shape, strict=True)):
+        starts = np.arange(view.starts[axis] // side * side, view.stops[axis], side)
+        nearest = starts[np.argsort(abs(starts + side / 2 - centre[axis]), kind="stable")]
+        spans.append([slice(at, min(at + side, extent)) for at in nearest.tolist()])
 
     def distance(box: Box) -> float:
         return math.dist([(span.start + span.stop) / 2 for span in box][1:], centre[1:])

@@ -3,20 +3,55 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from sepviewer.data.arrays import Array
-from sepviewer.data.strokes import Strokes, cell_box
+from sepviewer.data.errors import SepviewerError
+from sepviewer.data.strokes import Corner, Strokes, cell_box
 from sepviewer.workflows.viewing import View, voxel_size
 
+MARK = 255
+_MARK_RADIUS = 14
+_FILL_REACH = 2048
 
-def strokes_picture(view: View, strokes: Strokes) -> Array | None:
-    """The strokes in a view, or None if it holds none."""
+
+def strokes_picture(view: View, strokes: Strokes, mark: Corner | None = None) -> Array | None:
+    """The strokes in a view, or None if it holds none. A ring of `MARK` goes around `mark`."""
+    blocks = [(cell[None], cell_box(corner)) for corner, cell in strokes.cells.items()]
+    if mark:
+        distance = np.hypot(*np.ogrid[(slice(-_MARK_RADIUS, _MARK_RADIUS + 1),) * 2])
+        ring = np.uint8(MARK) * (abs(distance - _MARK_RADIUS) < 0.5)
+        starts = np.subtract(mark, (0, 0, _MARK_RADIUS, _MARK_RADIUS))
+        blocks.append(
+            (ring[None], tuple(map(slice, starts, starts + np.array((1, 1, *ring.shape)))))
+        )
     picture = None
-    for corner, cell in strokes.cells.items():
-        if corner[0] == view.frame and view.starts[0] <= corner[1] < view.stops[0]:
+    for block, (frame, *box) in blocks:
+        if frame.start == view.frame and view.starts[0] <= box[0].start < view.stops[0]:
             picture = np.zeros(view.shape, np.uint8) if picture is None else picture
-            view.merge(picture, cell[None], cell_box(corner)[1:])
+            view.merge(picture, block, tuple(box))
     return picture
+
+
+def enclosed_area(strokes: Strokes, view: View, point: Sequence[float]) -> tuple[Corner, Array]:
+    """The stroke at a (z, y, x) point of a view's slice, or the area that strokes enclose there.
+
+    Returns the arguments of `Strokes.painted`.
+    """
+    seed, shape = np.rint(point).astype(int), view.image.volume_shape
+    if (seed < 0).any() or (seed >= shape).any():
+        raise SepviewerError("Click inside the image to fill.")
+    reach = _FILL_REACH * np.isin(range(3), view.axes)
+    low, high = np.maximum(seed - reach, 0), np.minimum(seed + reach + 1, shape)
+    labels = strokes[view.frame, *map(slice, low.tolist(), high.tolist())]
+    inner = tuple(seed - low)
+    areas, _ = ndimage.label(labels == labels[inner])
+    area = areas == areas[inner]
+    (bounds,) = ndimage.find_objects(area.astype(np.uint8))
+    # A shape may lie against the image's edge, or in a corner, but not reach right across.
+    if not labels[inner] and any(bounds[axis] == slice(0, area.shape[axis]) for axis in view.axes):
+        raise SepviewerError("Nothing encloses this place. Paint a closed outline, then fill it.")
+    return (view.frame, *(low + [span.start for span in bounds]).tolist()), area[bounds]
 
 
 def brush(

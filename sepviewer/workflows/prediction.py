@@ -1,29 +1,51 @@
 """Applying a model tile by tile. No more than a few thousand pixels' features exist at a time."""
 
+import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sepviewer.core.convolution import convolve, plan_filters
-from sepviewer.core.edges import widened
+from sepviewer.core.classic_heads import forest_scores, logistic_scores
+from sepviewer.core.context import Reviser
+from sepviewer.core.edges import mirror, mirrored_part, widened
 from sepviewer.core.features import Features
-from sepviewer.core.invariants import smoothing_factors
 from sepviewer.core.network import Scorer, softmax, strongest
 from sepviewer.core.resampling import interpolation
 from sepviewer.data.arrays import Array, Box, Floats, box_shape
 from sepviewer.data.errors import SepviewerError
+from sepviewer.data.heads import Forest, Head, Logistic
 from sepviewer.data.image import Image, describe_spacing
-from sepviewer.data.stages import ModelRecord
+from sepviewer.data.model import ModelRecord
+from sepviewer.data.stages import Resample
 from sepviewer.workflows.frames import Exposures, Frame, working_shape
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.tiling import run_tiles, split, thread_count
 
 # A tile is read once, with its margin. Its features are made in pieces that stay in cache.
-_TILE_2D, _TILE_3D = (1, 256, 1024), (32, 256, 256)
-_PIECE_2D, _PIECE_3D = (1, 16, 320), (4, 32, 160)
+_TILE_2D, _TILE_3D = (1, 640, 640), (24, 256, 512)
+_MOST_TILE_VALUES = 2**23
 _MULTIPLES = (4, 16, 32)
+_CERTAIN = 1e4
+
+
+def scorer_for(head: Head) -> Callable[[Floats, int], Floats]:
+    """A function from a feature table, and its number of pixels, to (classes, pixels) scores."""
+    if isinstance(head, Forest):
+        return functools.partial(forest_scores, head)
+    return functools.partial(logistic_scores, head) if isinstance(head, Logistic) else Scorer(head)
+
+
+def decided(record: ModelRecord, scores: Floats) -> Floats:
+    """Apply a model's last stage to (classes, …) scores, giving log-probabilities but for a sum."""
+    offsets = np.add(record.decide.shift, record.decide.sensitivity, dtype=np.float32)
+    return scores + offsets.reshape(-1, *[1] * (scores.ndim - 1))
+
+
+def winners(record: ModelRecord, logits: Floats) -> Array:
+    numbers = np.array(record.head.numbers, np.uint8)
+    return strongest(logits.reshape(len(logits), -1), numbers).reshape(logits.shape[1:])
 
 
 class Predictor:
@@ -37,9 +59,8 @@ class Predictor:
             )
         self.record, self.image = record, image
         self._features = Features(record.features, len(record.normalise.levels))
-        self._scorer = Scorer(record.head)
-        smoothing = record.decide.smoothing
-        self._smoother = plan_filters(smoothing_factors([smoothing])) if smoothing else None
+        self._scorer = scorer_for(record.head)
+        self._reviser = record.context and Reviser(record.context)
         self._volumetric = self._features.margin[0] > 0
         self._shape = working_shape(image, record.resample, self._volumetric)
         self._exposures = exposures or Exposures()
@@ -49,7 +70,8 @@ class Predictor:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if self._shape == self.image.volume_shape:
+        own = working_shape(self.image, Resample(self.record.resample.spacing), self._volumetric)
+        if own == self.image.volume_shape:
             return ()
         return (
             f"{self.image.name} has voxels of {describe_spacing(self.image.spacing)}; it was "
@@ -60,21 +82,24 @@ class Predictor:
         """(classes, z, y, x) in a box of the image; a class that was never painted gets 0."""
         numbers = [entry.number for entry in self.record.classes]
         result = np.zeros((len(numbers), *box_shape(box)), np.float32)
-        result[np.searchsorted(numbers, self.record.head.numbers)] = softmax(
-            self._logits(frame, box)
-        )
-        if (missing := self._frame(frame).missing(box)) is not None:
-            result[:, missing] = np.equal(numbers, self.record.background)[:, None]
+        logits = decided(self.record, self.scores(frame, box))
+        result[np.searchsorted(numbers, self.record.head.numbers)] = softmax(logits)
         return result
 
     def classes(self, frame: int, box: Box) -> Array:
         """(z, y, x) class numbers in a box of the image."""
-        logits = self._logits(frame, box)
-        numbers = np.array(self.record.head.numbers, np.uint8)
-        result = strongest(logits.reshape(len(logits), -1), numbers).reshape(logits.shape[1:])
+        return winners(self.record, decided(self.record, self.scores(frame, box)))
+
+    def scores(self, frame: int, box: Box) -> Floats:
+        """(painted classes, z, y, x) from all stages but the last, which is cheap to change."""
+        taps = list(map(interpolation, box, self.image.volume_shape, self._shape))
+        scores = self._revised(frame, tuple(tap.span for tap in taps))
+        for axis, tap in enumerate(taps, 1):
+            scores = tap.apply(scores, axis)
         if (missing := self._frame(frame).missing(box)) is not None:
-            result[missing] = self.record.background
-        return result
+            background = np.equal(self.record.head.numbers, self.record.background)
+            scores[:, missing] = _CERTAIN * background[:, None]
+        return np.ascontiguousarray(scores)
 
     def run(
         self,
@@ -84,11 +109,11 @@ class Predictor:
         progress: Progress | None = None,
     ) -> None:
         """Call `work(frame, box)` on tiles that cover the image."""
-        boxes = self._tiles(tile, thread_count(threads))
+        boxes = self.tiles(tile, thread_count(threads))
         tiles = [(frame, box) for frame in range(self.image.frames) for box in boxes]
         run_tiles(lambda item: work(*item), tiles, threads, progress)
 
-    def _tiles(self, tile: int | Sequence[int] | None, threads: int) -> list[Box]:
+    def tiles(self, tile: int | Sequence[int] | None, threads: int) -> list[Box]:
         shape = self.image.volume_shape
         if tile is not None:
             if np.min(tile) < 1:
@@ -100,9 +125,14 @@ class Predictor:
             max(1, min(side, side * own // working))
             for side, own, working in zip(usual, shape, self._shape, strict=True)
         )
+        planes = len(self.record.normalise.levels) + len(self.record.head.numbers) // 2
         while True:
             boxes = split(shape, (depth, height, width), _MULTIPLES)
-            if threads == 1 or height <= 64 or len(boxes) * self.image.frames >= 4 * threads:
+            # Enough tiles for every thread to have its share, in rounds that come out even.
+            count = len(boxes) * self.image.frames
+            shared = count >= 4 * threads or count % threads == 0
+            light = planes * math.prod(box_shape(boxes[0])) <= _MOST_TILE_VALUES
+            if height <= 64 or (shared and light):
                 return boxes
             height //= 2
 
@@ -113,27 +143,17 @@ class Predictor:
                 self._frames[index] = Frame(self.image, index, stage, self._shape, self._exposures)
             return self._frames[index]
 
-    def _logits(self, frame: int, box: Box) -> Floats:
-        taps = list(map(interpolation, box, self.image.volume_shape, self._shape))
-        logits = self._smoothed(frame, tuple(tap.span for tap in taps))
-        for axis, tap in enumerate(taps, 1):
-            logits = tap.apply(logits, axis)
-        return np.ascontiguousarray(logits)
+    def _revised(self, frame: int, region: Box) -> Floats:
+        if not (self._reviser and self.record.context):
+            return self._head_scores(frame, region)
+        wide = widened(region, self.record.context.margin)
+        scores = self._head_scores(frame, mirrored_part(wide, self._shape))
+        return self._reviser([mirror(score, wide, self._shape) for score in scores])
 
-    def _smoothed(self, frame: int, region: Box) -> Floats:
-        margin = self.record.decide.margin
-        scores = self._scores(frame, widened(region, margin))
-        if self._smoother is None:
-            return scores
-        smoothed = np.empty((len(scores), *box_shape(region)), np.float32)
-        for rough, out in zip(scores, smoothed, strict=True):
-            convolve(self._smoother, rough, margin, out[None])
-        return smoothed
-
-    def _scores(self, frame: int, region: Box) -> Floats:
+    def _head_scores(self, frame: int, region: Box) -> Floats:
         sources = self._features.prepare(self._frame(frame).read(region, self._features.margin))
         scores = np.empty((len(self.record.head.numbers), *box_shape(region)), np.float32)
-        most = _PIECE_3D if self._volumetric else _PIECE_2D
+        most = self._features.piece
         if not hasattr(self._per_thread, "table"):
             self._per_thread.table = self._features.new_table(math.prod(most))
         for piece in split(scores.shape[1:], most, _MULTIPLES):

@@ -1,62 +1,40 @@
 """Training a model from strokes or masks."""
 
+import dataclasses
+import math
 import threading
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
+from sepviewer.core import classic_heads, network, sizing
+from sepviewer.core.context import Reviser, fit_context, revised, untrained_context
 from sepviewer.core.features import Features
 from sepviewer.core.levels import training_levels
-from sepviewer.core.network import fit_network
-from sepviewer.data.arrays import Floats
-from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.core.priors import shifts_from_masks, shifts_from_strokes
+from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.errors import SepviewerError
+from sepviewer.data.heads import Context, Decide, Head
 from sepviewer.data.image import MAX_CHANNELS, Image, PixelClass, as_images
-from sepviewer.data.stages import (
-    MAX_FEATURES,
-    Decide,
-    FeatureStage,
-    Invariants,
-    ModelRecord,
-    Network,
-    Normalise,
-    Resample,
-    Responses,
-    Texture,
-)
+from sepviewer.data.model import MAX_FEATURES, ModelRecord
+from sepviewer.data.stages import Normalise, Resample
 from sepviewer.data.strokes import Strokes
-from sepviewer.workflows.banks import builtin_bank, voxel_steps
-from sepviewer.workflows.examples import Examples, PaintedCell, cell_examples, choose_cells
+from sepviewer.workflows import examples
+from sepviewer.workflows.examples import PaintedCell, Patch
 from sepviewer.workflows.frames import Exposures, Frame, working_shape
-from sepviewer.workflows.labels import as_strokes, mask_as_strokes
+from sepviewer.workflows.labels import as_strokes, masks_as_strokes, one_each
 from sepviewer.workflows.model import Model
+from sepviewer.workflows.prediction import scorer_for
 from sepviewer.workflows.progress import Progress
-from sepviewer.workflows.separation import SeparateSettings, settled
-from sepviewer.workflows.tiling import run_tiles
+from sepviewer.workflows.recipe import NATIVE_SIZE, Recipe, TrainSettings, make_recipe, pixel_size
+from sepviewer.workflows.tiling import run_tiles, thread_count
 
-_SCALES = (0.7, 1.4, 2.8, 5.6, 11.2)
-_TEXTURE = Texture((0.7, 1.4), (4.0, 10.0))
-_SMOOTHING = 0.8
+Value = TypeVar("Value")
 
-
-@dataclass(frozen=True)
-class TrainSettings:
-    """What `train` takes as keywords. None means automatic.
-
-    `bank` is a separable bank, or a dense one to separate by `separation`. `classes` gives
-    names and colours, and `background` the number of the background class, by default the
-    lowest. With `same_scale`, every image is scaled as the training images were, for when
-    brightness itself is the signal.
-    """
-
-    bank: FilterBank | Separation | None = None
-    separation: SeparateSettings = field(default_factory=SeparateSettings)
-    classes: Sequence[PixelClass] = ()
-    background: int | None = None
-    same_scale: bool = False
-    seed: int = 0
+_CELLS_FOR_WIDTH = 8
+_PIXELS_FOR_CONTEXT = 8000
 
 
 def train(
@@ -74,24 +52,20 @@ def train(
     Each is a list with an Image or array for each image, and so is `within`, the fields of view
     of the masks. The other keywords are those of `TrainSettings`.
     """
-    pictures = as_images(images)
+    pictures, chosen = as_images(images), TrainSettings(**settings)
     if (strokes is None) == (masks is None):
         raise SepviewerError("Training needs either strokes or masks, and not both.")
-    if masks is None:
-        if within is not None:
-            raise SepviewerError("A field of view goes with masks; strokes need none.")
-        painted = list(map(as_strokes, _one_each(strokes, "strokes", len(pictures)), pictures))
+    if masks is not None:
+        painted = masks_as_strokes(masks, within, pictures)
+    elif within is not None:
+        raise SepviewerError("A field of view goes with masks; strokes need none.")
     else:
-        fields = [None] * len(pictures) if within is None else within
-        painted = list(
-            map(
-                mask_as_strokes,
-                _one_each(masks, "masks", len(pictures)),
-                _one_each(fields, "fields of view", len(pictures)),
-                pictures,
-            )
-        )
-    return Trainer().fit(pictures, painted, TrainSettings(**settings), threads, progress)
+        labels = one_each(strokes, "strokes", len(pictures))
+        painted = list(map(as_strokes, labels, pictures))
+        # Strokes exported from the window carry the names and colours of their classes.
+        carried = [entry for source in labels for entry in getattr(source, "classes", ())]
+        chosen = dataclasses.replace(chosen, classes=chosen.classes or carried)
+    return Trainer().fit(pictures, painted, chosen, threads, progress)
 
 
 class Trainer:
@@ -102,7 +76,8 @@ class Trainer:
 
     def __init__(self) -> None:
         self.exposures = Exposures()
-        self._examples: dict[Hashable, Examples] = {}
+        self._kept: dict[Hashable, Any] = {}
+        self._used: set[Hashable] = set()
         self._lock = threading.Lock()
 
     def fit(
@@ -113,107 +88,210 @@ class Trainer:
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> Model:
-        progress = progress or Progress()
         _check_classes({number for entry in strokes for number in entry.counts})
         pairs = [pair for pair in zip(images, strokes, strict=True) if pair[1].cells]
-        images, strokes = [image for image, _ in pairs], [entry for _, entry in pairs]
-        _check_channels(images)
-        cells = choose_cells(strokes, settings.seed)
-        painted_frames = sorted({(cell.image, cell.corner[0]) for cell in cells})
+        with self._lock:
+            self._used = set()
+            model = _Training(pairs, settings, threads, progress or Progress(), self).run()
+            self._kept = {key: self._kept[key] for key in self._used}
+        return model
 
-        normalise = self._normalise([(images[i], t) for i, t in painted_frames], settings, threads)
+    def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        self._used.add(key)
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+
+class _Training:
+    """One run of a `Trainer`."""
+
+    def __init__(
+        self,
+        pairs: list[tuple[Image, Strokes]],
+        settings: TrainSettings,
+        threads: int | None,
+        progress: Progress,
+        trainer: Trainer,
+    ) -> None:
+        self._images, self._strokes = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        self._settings, self._threads, self._progress = settings, thread_count(threads), progress
+        self._exposures, self._remembered = trainer.exposures, trainer.remembered
+        self._cells = examples.choose_cells(self._strokes, settings.seed)
+        self._moments = sorted({(cell.image, cell.corner[0]) for cell in self._cells})
         # The first calibrated image sets the voxel size; those with none are taken to share it.
-        reference = next((image for image in images if any(image.spacing)), images[0])
-        resample = Resample(reference.spacing)
-        stages, bank = _feature_stages(reference, settings, progress.part(0, 0))
-        features = Features(stages, len(normalise.levels))
+        self._reference = next((i for i in self._images if any(i.spacing)), self._images[0])
+
+    def run(self) -> Model:
+        settings, normalise = self._settings, self._normalise()
+        width = (settings.structure_size or 0) / pixel_size(self._reference)
+        width = width or self._automatic_width(normalise)
+        recipe = make_recipe(self._reference, settings, width, self._progress.part(0, 0))
+        stages, channels = recipe.stages, len(normalise.levels)
+        features = Features(stages, channels)
         if features.count > MAX_FEATURES:
             raise SepviewerError(
                 f"These channels and filters make {features.count} features, and the limit is "
-                f"{MAX_FEATURES}. Lower the rank."
+                f"{MAX_FEATURES}. Lower the rank, or choose fewer channels."
             )
-        shapes = [working_shape(image, resample, features.margin[0] > 0) for image in images]
-        frames = {
-            (i, t): Frame(images[i], t, normalise, shapes[i], self.exposures)
-            for i, t in painted_frames
-        }
-        steps = voxel_steps(reference)
-        keys = set()
+        shapes = [working_shape(i, recipe.resample, features.margin[0] > 0) for i in self._images]
+        frames = self._frames(normalise, shapes)
 
-        def examples_of(cell: PaintedCell) -> Examples:
+        def examples_of(cell: PaintedCell) -> examples.Examples:
             frame = frames[cell.image, cell.corner[0]]
-            seen = (frame.image, frame.shape, frame.scaling, bank, steps, settings.seed)
-            key = (*seen, cell.corner, cell.views, cell.numbers.tobytes())
-            keys.add(key)
-            if key not in self._examples:
-                square = steps[-1] == steps[-2]
-                self._examples[key] = cell_examples(cell, frame, features, square, settings.seed)
-            return self._examples[key]
+            make = partial(
+                examples.cell_examples, cell, frame, features, recipe.poses, settings.seed
+            )
+            return self._remembered((recipe, frame.key, cell.key, cell.views, settings.seed), make)
 
-        with self._lock:
-            parts = run_tiles(examples_of, cells, threads, progress.part(0, 0.7))
-            self._examples = {key: self._examples[key] for key in keys}
+        parts = run_tiles(examples_of, self._cells, self._threads, self._progress.part(0, 0.55))
+        rows = np.concatenate([part.rows for part in parts])
+        numbers = np.concatenate([part.numbers for part in parts])
+        weights = np.concatenate(
+            [p.weights * c.weight for p, c in zip(parts, self._cells, strict=True)]
+        )
+        if len(np.unique(numbers)) < 2:
+            raise SepviewerError(
+                "A class is painted only on NaN pixels; paint it where there is data."
+            )
 
-        head = _fit_head(cells, parts, features.scales, settings.seed, progress.part(0.7, 1))
-        named = {entry.number: entry for entry in settings.classes}
-        # One probability channel for every number up to the highest, so channel n − 1 is class n.
-        listed = named.keys() | head.numbers if named else _filled_in(head.numbers)
-        classes = tuple(named.get(n) or PixelClass.numbered(n) for n in sorted(listed))
+        if settings.channels is None and channels > 1:
+            kept = network.useful_channels(
+                rows, numbers, weights, features.scales, channels, settings.seed
+            )
+            rows = rows.reshape(len(rows), channels, -1).take(kept, axis=1).reshape(len(rows), -1)
+            normalise = dataclasses.replace(
+                normalise, levels=tuple(normalise.levels[c] for c in kept)
+            )
+            features, frames = Features(stages, len(kept)), self._frames(normalise, shapes)
+        for done, head in enumerate(self._fits(rows, numbers, weights, features.scales), 1):  # noqa: B007
+            self._progress(0.55 + 0.035 * done)
+
         background = settings.background or head.numbers[0]
         if background not in head.numbers:
             raise SepviewerError(f"The background, class {background}, has no strokes.")
-        all_stages = (normalise, resample, *stages, head, Decide(_SMOOTHING))
-        return Model(ModelRecord(classes, background, reference.channels, all_stages))
+        context = None
+        if settings.features in ("full", "combined", "invariants"):
+            context = untrained_context(
+                recipe.bank, len(head.numbers), head.numbers.index(background)
+            )
+        last = self._last_stages(head, context, recipe, frames, features)
+        named = {entry.number: entry for entry in settings.classes}
+        listed = named.keys() | head.numbers if named else _filled_in(head.numbers)
+        classes = tuple(named.get(n) or PixelClass.numbered(n) for n in sorted(listed))
+        all_stages = (normalise, recipe.resample, *stages, head, *last)
+        return Model(ModelRecord(classes, background, self._reference.channels, all_stages))
 
-    def _normalise(
-        self, frames: list[tuple[Image, int]], settings: TrainSettings, threads: int | None
-    ) -> Normalise:
-        channels = range(frames[0][0].channels)
-        views = [(*frame, channel) for channel in channels for frame in frames]
-        run_tiles(lambda view: self.exposures.of(*view), views, threads)
+    def _normalise(self) -> Normalise:
+        channels = _usable_channels(self._images, self._settings.channels)
+        moments = [(self._images[index], frame) for index, frame in self._moments]
+        views = [(*moment, channel) for channel in channels for moment in moments]
+        run_tiles(
+            lambda view: self._exposures.of(*view), views, self._threads, self._progress.part(0, 0)
+        )
         levels = (
-            training_levels(channel, [self.exposures.of(*frame, channel) for frame in frames])
+            training_levels(channel, [self._exposures.of(*moment, channel) for moment in moments])
             for channel in channels
         )
-        return Normalise(tuple(levels), settings.same_scale)
+        return Normalise(tuple(levels), self._settings.same_scale)
 
+    def _frames(
+        self, normalise: Normalise, shapes: Sequence[tuple[int, ...]]
+    ) -> dict[tuple[int, int], Frame]:
+        return {
+            (i, t): Frame(self._images[i], t, normalise, shapes[i], self._exposures)
+            for i, t in self._moments
+        }
 
-def _feature_stages(
-    image: Image, settings: TrainSettings, progress: Progress
-) -> tuple[tuple[FeatureStage, ...], Separation]:
-    steps = voxel_steps(image)
-    bank = settled(settings.bank or builtin_bank(steps), settings.separation, progress)
-    if len(bank.factors) == 3 and image.volume_shape[0] == 1:
-        raise SepviewerError(f"The bank is 3D, but {image.name} is a single slice; use a 2D bank.")
-    return (Responses(bank.factors), Invariants(_SCALES, steps), _TEXTURE), bank
+    def _automatic_width(self, normalise: Normalise) -> float:
+        """The width of the narrowest painted structure, in the reference image's pixels."""
+        plain = Resample(self._reference.spacing)
+        frames = self._frames(normalise, [working_shape(i, plain, False) for i in self._images])
+        painted = sorted({number for entry in self._strokes for number in entry.counts})
+        widths = []
+        for number in set(painted) - {self._settings.background or painted[0]}:
 
+            def contrasts_of(cell: PaintedCell, number: int = number) -> Array:
+                frame = frames[cell.image, cell.corner[0]]
+                make = partial(examples.cell_contrasts, cell, frame, number)
+                return self._remembered(("width", frame.key, cell.key, number), make)
 
-def _fit_head(
-    cells: list[PaintedCell], parts: list[Examples], scales: Floats, seed: int, progress: Progress
-) -> Network:
-    numbers = np.concatenate([part.numbers for part in parts])
-    if len(np.unique(numbers)) < 2:
-        raise SepviewerError("A class is painted only on NaN pixels; paint it where there is data.")
-    rows = np.concatenate([part.rows for part in parts])
-    weights = np.concatenate([p.weights * c.weight for p, c in zip(parts, cells, strict=True)])
-    fits = fit_network(rows, numbers, weights, scales, np.random.default_rng(seed))
-    for done, head in enumerate(fits, 1):  # noqa: B007
-        progress(done / 10)
-    return head
+            cells = examples.some_cells(self._cells, [number], _CELLS_FOR_WIDTH)
+            found = run_tiles(contrasts_of, cells, self._threads, self._progress.part(0, 0))
+            widths.append(sizing.typical_width(np.concatenate(found, axis=-1)))
+            if widths[-1] < 3 * NATIVE_SIZE:
+                return 1.0
+        # Half of what the width allows, since shrinking too far costs more than too little.
+        return min(widths) * 2 / 3
+
+    def _fits(self, rows: Floats, numbers: Array, weights: Array, scales: Floats) -> Iterator[Head]:
+        seed = self._settings.seed
+        if self._settings.head == "forest":
+            return classic_heads.fit_forest(rows, numbers, weights, seed, self._threads)
+        if self._settings.head == "logistic":
+            return classic_heads.fit_logistic(rows, numbers, weights, seed)
+        return network.fit_network(rows, numbers, weights, scales, seed)
+
+    def _last_stages(
+        self,
+        head: Head,
+        context: Context | None,
+        recipe: Recipe,
+        frames: dict[tuple[int, int], Frame],
+        features: Features,
+    ) -> tuple[Context | Decide, ...]:
+        """Fit the context on patches around strokes, and the shifts on patches from anywhere."""
+        margin, count = context.margin if context else (0, 0, 0), len(head.numbers)
+        scorer, reviser = scorer_for(head), context and Reviser(context)
+
+        def terms_of(place: tuple[Frame, Hashable, Callable[[], Any]]) -> tuple[Floats, Array]:
+            frame, key, locate = place
+            patch: Patch = self._remembered(
+                (recipe, frame.key, key, margin),
+                lambda: examples.patch_around(frame, features, margin, *locate()),
+            )
+            scores = scorer(patch.table, math.prod(patch.shape)).reshape(count, *patch.shape)
+            terms = reviser.terms(list(scores)) if reviser else scores[:, None]
+            return terms.reshape(*terms.shape[:2], -1)[..., patch.places], patch.numbers
+
+        most = examples.most_patches(features)
+        cells = examples.some_cells(self._cells, head.numbers, max(2, 2 * most // count))
+        painted = [
+            (frame, cell.key, partial(examples.painted_points, cell, frame))
+            for cell in cells
+            for frame in [frames[cell.image, cell.corner[0]]]
+        ]
+        fully = examples.fully_labelled(self._strokes)
+        anywhere = examples.random_places(
+            list(frames.values()), most * (not fully), self._settings.seed
+        )
+        found = run_tiles(terms_of, painted + anywhere, self._threads, self._progress.part(0.9, 1))
+        terms, numbers = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
+        labelled = np.flatnonzero(np.isin(numbers, head.numbers))
+        targets, bias, scores = (
+            np.searchsorted(head.numbers, numbers[labelled]),
+            np.zeros(count),
+            terms[:, 0],
+        )
+        if context:
+            few = labelled[:: -(-len(labelled) // _PIXELS_FOR_CONTEXT)]
+            fit_to = np.searchsorted(head.numbers, numbers[few])
+            context, bias = fit_context(context, terms[..., few], fit_to)
+            scores = revised(context, terms) + bias[:, None]
+        if fully:
+            counts = [sum(entry.counts.get(n, 0) for entry in self._strokes) for n in head.numbers]
+            shift = bias + shifts_from_masks(np.array(counts))
+        else:
+            shift = bias + shifts_from_strokes(
+                scores[:, labelled], targets, scores[:, numbers == 0]
+            )
+        decide = Decide(tuple(shift.tolist()), (0.0,) * count)
+        return (context, decide) if context else (decide,)
 
 
 def _filled_in(numbers: tuple[int, ...]) -> Sequence[int]:
     """Skipped numbers are unpainted classes, unless the numbers are grey levels such as 255."""
     return range(1, numbers[-1] + 1) if numbers[-1] <= 16 else numbers
-
-
-def _one_each(items: Any, role: str, count: int) -> list[Any]:
-    items = list(items) if isinstance(items, list | tuple) else [items]
-    if len(items) != count:
-        raise SepviewerError(
-            f"The number of {role} given is {len(items)}, but there are {count} images."
-        )
-    return items
 
 
 def _check_classes(numbers: set[int]) -> None:
@@ -222,16 +300,23 @@ def _check_classes(numbers: set[int]) -> None:
         raise SepviewerError(f"{found}. Paint at least two classes: a structure and background.")
 
 
-def _check_channels(images: Sequence[Image]) -> None:
+def _usable_channels(images: Sequence[Image], wanted: Sequence[int] | None) -> list[int]:
     first = images[0]
-    if first.channels > MAX_CHANNELS:
-        raise SepviewerError(
-            f"{first.name} has {first.channels} channels, and the limit is {MAX_CHANNELS}. "
-            "If they are slices or time points, correct its axes."
-        )
     for image in images:
         if image.channels != first.channels:
             raise SepviewerError(
                 f"The painted images differ in their number of channels: {first.name} has "
                 f"{first.channels}, and {image.name} has {image.channels}."
             )
+    channels = list(range(first.channels)) if wanted is None else sorted(set(map(int, wanted)))
+    if not channels or not 0 <= channels[0] <= channels[-1] < first.channels:
+        raise SepviewerError(
+            f"The channels {channels} do not fit {first.name}, which has {first.channels}, "
+            "counted from 0."
+        )
+    if len(channels) > MAX_CHANNELS:
+        raise SepviewerError(
+            f"{first.name} has {first.channels} channels, and at most {MAX_CHANNELS} can be used. "
+            "Choose some or, if they are slices or time points, correct its axes."
+        )
+    return channels

@@ -50,7 +50,7 @@ def test_open_tune_paint_and_export(window, task, answer, tmp_path):
                 paint(window, row, *ends)
     wait_for(lambda: window.state.overlay and not window.state.training)
     settle(window)
-    assert window.state.model.record.features[0].per_channel >= rank
+    assert window.state.model.record.context.mixing.shape[1] == rank
     shown = window.viewport.canvas.overlay_layer.data.copy()
 
     click(window.segment.segment)

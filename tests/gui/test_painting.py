@@ -18,6 +18,7 @@ from PySide6.QtTest import QTest
 
 import sepviewer as sv
 from sepviewer.gui.opening import new_document
+from sepviewer.gui.state import Tool
 
 SQUARE = np.zeros((64, 64), bool)
 SQUARE[20:44, 20:44] = True
@@ -175,11 +176,39 @@ def test_painting_and_preview_on_an_array_that_cannot_be_read_whole(window, shap
     assert virtual.read == read, "the tiles are cached"
 
 
-def test_the_overlay_shows_in_3d(window, open_image):
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [
+        ("3D", np.stack([SQUARE] * 6)),
+        ("Maximum projection", SQUARE),
+        ("From the front (xz)", np.stack([SQUARE[32]] * 6)),
+        ("From the side (yz)", np.stack([SQUARE[:, 32]] * 6)),
+    ],
+)
+def test_the_overlay_shows_in_every_view(window, open_image, mode, expected):
     open_image(np.stack([NOISY_SQUARE] * 6))
     go_to(window, "Segment")
     paint_square(window)
-    choose(window.viewport.mode, "3D")
+    choose(window.viewport.mode, mode)
     settle(window)
-    assert window.viewport.canvas.viewer.dims.ndisplay == 3
-    assert f_measure(window.viewport.canvas.overlay_layer.data == 2, np.stack([SQUARE] * 6)) > 0.9
+    canvas = window.viewport.canvas
+    assert canvas.viewer.dims.ndisplay == expected.ndim
+    assert f_measure(canvas.pixels[0] > 100, expected) > 0.99
+    assert f_measure(canvas.overlay_layer.data == 2, expected) > 0.9
+    if "From" in mode:
+        paint(window, 0, (1, 3))
+        assert window.state.document.strokes[0, 1, *((32, 3) if "front" in mode else (3, 32))] == 1
+
+
+def test_fill_takes_an_enclosed_area_only(window, painted):
+    paint(window, 1, (23, 23), (40, 23), (40, 40))
+    click(window.segment.tools[Tool.FILL])
+    before = painted.strokes
+    paint(window, 0, (60, 60))
+    settle(window)
+    assert painted.strokes is before
+    assert "closed outline" in window.status.message.text()
+    paint(window, 1, (27, 35))
+    settle(window)
+    assert (painted.strokes[0, 0, 24:40, 24:40] == 2).all()
+    assert painted.strokes[0, 0, 19, 30] == 0

@@ -99,7 +99,7 @@ def poll():
         if hasattr(window, "state") and window.state.view:
             if sys.argv[1] == "3D" and window.state.view.is_slice:
                 window.viewport.mode.setCurrentText("3D")
-                window.state.point_changed.emit()
+                window.state.image_changed.emit()
             elif sys.argv[1] == "busy" and not window.jobs.active("sample"):
                 window.menus.actions["Retina (2D)"].trigger()
                 QTimer.singleShot(300, window.close)

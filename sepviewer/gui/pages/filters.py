@@ -2,7 +2,9 @@
 
 import dataclasses
 from functools import partial
-from typing import Any
+from typing import Any, cast
+
+from PySide6.QtWidgets import QFormLayout
 
 from sepviewer.data.arrays import describe_shape
 from sepviewer.data.errors import AmbiguousBank
@@ -30,6 +32,7 @@ from sepviewer.io.banks import SUFFIXES
 from sepviewer.workflows import banks
 from sepviewer.workflows.bank_report import BankReport
 from sepviewer.workflows.mosaic import Mosaic
+from sepviewer.workflows.recipe import feature_steps
 from sepviewer.workflows.separation import Bank, SeparateSettings, as_dense, highest_rank, settled
 
 _METHODS = {"Alternating (fast)": "als", "Gradient": "gradient", "Nuclear norm": "sep-comb"}
@@ -58,7 +61,9 @@ class FiltersPage(Page):
 
         self.rank.moved.connect(lambda rank: self._tune(rank=rank))
         self.sparsity.moved.connect(lambda percent: self._tune(sparsity=percent / 100))
-        self.views.by_rank.picked.connect(lambda rank: self._tune(rank=int(rank)))
+        for plot in (self.views.by_rank, self.views.worth):
+            plot.picked.connect(lambda rank: self._tune(rank=int(rank)))
+        self.views.plot_tabs.currentChanged.connect(self._refresh)
         self.views.by_sparsity.picked.connect(
             lambda percent: self._tune(sparsity=round(percent) / 100)
         )
@@ -108,7 +113,7 @@ class FiltersPage(Page):
             for name in ("z", "y", "x", "Mixing")
         }
         rows = form({"Method": self.method, **self.emphasis})
-        self._advanced_rows: Any = rows.layout()
+        self._advanced_rows = cast(QFormLayout, rows.layout())
         self._advanced_rows.insertRow(1, label("Where sparsity acts", "hint"))
         self.advanced = Fold("Advanced", rows)
         heading = label("Detail (rank)", "heading")
@@ -126,7 +131,8 @@ class FiltersPage(Page):
 
     @property
     def _steps(self) -> tuple[float, ...]:
-        return banks.voxel_steps(self.state.document.image) if self.state.document else (1.0, 1.0)
+        document = self.state.document
+        return feature_steps(document.image, self.state.settings) if document else (1.0, 1.0)
 
     @property
     def bank(self) -> Bank:
@@ -135,6 +141,7 @@ class FiltersPage(Page):
     def _refresh(self) -> None:
         if self.state.step != self.title:
             self._select(None)
+            self.analysis.stop_worth()
             return
         bank, settings = self.bank, self.state.settings.separation
         name = getattr(bank, "name", "Separable bank")
@@ -149,6 +156,8 @@ class FiltersPage(Page):
         self._advanced_rows.setRowVisible(self.emphasis["z"], len(bank.size) == 3)
         if not self.jobs.active("learn"):
             self.analysis.show(bank, settings)
+            if self.views.plot_tabs.currentWidget() is self.views.worth:
+                self.analysis.show_worth(self.state, bank)
 
     def _tune(self, **changes: Any) -> None:
         separation = dataclasses.replace(self.state.settings.separation, **changes)

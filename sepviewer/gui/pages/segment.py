@@ -4,10 +4,10 @@ from functools import partial
 
 from sepviewer.gui.jobs import JobRunner
 from sepviewer.gui.results import Results
-from sepviewer.gui.state import Tool, Workspace
+from sepviewer.gui.state import MOST_BRUSH, Tool, Workspace
 from sepviewer.gui.views.class_list import ClassList
 from sepviewer.gui.views.controls import (
-    Fold,
+    Choice,
     NumberSlider,
     button,
     checkbox,
@@ -16,80 +16,144 @@ from sepviewer.gui.views.controls import (
     row,
     show_text,
 )
+from sepviewer.gui.views.feature_form import FeatureForm
 from sepviewer.gui.views.page import Page
+from sepviewer.gui.views.quality_panel import QualityPanel
+from sepviewer.workflows.guidance import Place, least_certain
+from sepviewer.workflows.model import Model
+from sepviewer.workflows.overlay import Style
+from sepviewer.workflows.prediction import Predictor
 
 _TOOLS = {
     Tool.BRUSH: ("Brush", "Paint with the chosen class (B)"),
     Tool.ERASER: ("Eraser", "Erase strokes (E)"),
+    Tool.FILL: ("Fill", "Fill a shape that strokes enclose, or give a stroke this class (F)"),
     Tool.PAN: ("Move", "Drag the image (M). The right button does so with any tool."),
 }
+_LOG_ODDS_A_STEP = 0.1
 
 
 class SegmentPage(Page):
     title = "Segment"
+    panel_share = 0.34
 
     def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
         super().__init__(state, jobs)
-        self.classes = ClassList(state)
+        self._offered: list[Place] = []
+        self.classes, self.features = ClassList(state), FeatureForm(state)
+        self.panel = self.quality = QualityPanel(state, jobs, results)
+        self.panel_open = False
         self.tools = {
             tool: button(name, partial(self._choose, tool), tip)
             for tool, (name, tip) in _TOOLS.items()
         }
-        for widget in self.tools.values():
-            widget.setCheckable(True)
-        self.brush_size = NumberSlider(1, 60, " px", "Keys [ and ]")
-        self.opacity = NumberSlider(0, 100, " %", "How strongly the overlay covers the image")
+        self.brush_size = NumberSlider(1, MOST_BRUSH, " px", "Keys [ and ]")
         self.undo, self.redo = button("Undo", state.undo), button("Redo", state.redo)
+        self.overlay = Choice(
+            {style.value: style for style in Style},
+            partial(setattr, state, "style"),
+            "Hold H to hide the overlay. Probability is that of the chosen class.",
+        )
+        self.opacity = NumberSlider(0, 100, " %", "How strongly the overlay covers the image")
+        self.sensitivity = NumberSlider(
+            -100, 100, tip="Higher finds more of the chosen class. It is saved in the model."
+        )
+        self.where = button(
+            "Show me where to paint", self.show_where, "The least certain place (N)"
+        )
+        self.check = button("Quality", lambda: self._open_quality(not self.panel_open))
         self.advice = label(role="advice")
         self.ignore = checkbox(
             "Ignore the voxel size",
             partial(setattr, state, "ignore_voxel_size"),
             "Take images pixel for pixel, without resampling to the model's voxel size.",
         )
-        self.same_scale = checkbox(
-            "Same intensity scale as training",
-            lambda on: state.configure(same_scale=on),
-            "For when brightness itself tells the classes apart. Otherwise each image's "
-            "exposure is evened out.",
-        )
         self.segment = button("Segment everything", results.segment_everything, role="main")
         self.export = button("Export TIFF…", results.export, "Save the class numbers, calibrated")
         self.save_model = button("Save model…", results.save_model)
+        for widget in (*self.tools.values(), self.check):
+            widget.setCheckable(True)
+        sliders = {"Opacity": self.opacity, "Sensitivity": self.sensitivity}
         self.arrange(
             self.classes,
             row(*self.tools.values()),
-            form({"Brush size": self.brush_size, "Overlay": self.opacity}),
             row(self.undo, self.redo),
-            self.advice,
-            self.ignore,
+            form({"Brush size": self.brush_size, "Overlay": self.overlay, **sliders}),
+            row(self.where, self.check, stretch=self.where),
             self.segment,
             row(self.export, self.save_model),
-            Fold("Advanced", self.same_scale),
+            self.advice,
+            self.ignore,
+            self.features,
         )
         self.brush_size.moved.connect(partial(setattr, state, "brush_size"))
         self.opacity.moved.connect(lambda percent: setattr(state, "opacity", percent / 100))
+        self.sensitivity.moved.connect(
+            lambda steps: state.set_sensitivity(state.selected_class, steps * _LOG_ODDS_A_STEP)
+        )
+        self.quality.closed.connect(lambda: self._open_quality(False))
+        state.truth_changed.connect(lambda: self._open_quality(True))
         for signal in (state.events, state.strokes_changed):
             signal.connect(self._refresh, max_args=0)
         self._refresh()
+
+    def show_where(self) -> None:
+        state = self.state
+        if (document := state.document) is None:
+            return
+
+        def go(place: Place) -> None:
+            self._offered.append(place)
+            if state.document is document:
+                document.frame, document.point = place[0], list(place[1:])
+                state.point_changed.emit()
+
+        def start(model: Model) -> None:
+            record = (model.without_voxel_size() if state.ignore_voxel_size else model).record
+            image, strokes, offered = document.image, document.strokes, list(self._offered)
+            self.jobs.submit(
+                "where",
+                lambda job: least_certain(Predictor(record, image), strokes, offered, job.progress),
+                go,
+                label="Looking for the least certain place",
+            )
+
+        state.with_model(start)
+
+    def _open_quality(self, wanted: bool) -> None:
+        self.panel_open = wanted
+        self.check.setChecked(wanted)
+        self.panel_changed.emit()
+        self.quality.measure()
 
     def _choose(self, tool: Tool) -> None:
         self.state.tool = tool
         self._refresh()
 
     def _refresh(self) -> None:
-        state = self.state
+        state, model = self.state, self.state.model
         for tool, widget in self.tools.items():
             widget.setChecked(tool is state.tool)
         self.brush_size.show_value(state.brush_size)
+        self.overlay.show_value(state.style)
         self.opacity.show_value(round(100 * state.opacity))
+        steps = state.sensitivity.get(state.selected_class, 0) / _LOG_ODDS_A_STEP
+        self.sensitivity.show_value(round(steps))
+        self.sensitivity.setEnabled(bool(model and state.selected_class in model.sensitivity))
         self.undo.setEnabled(state.can_undo)
         self.redo.setEnabled(state.can_redo)
-        advice = state.advice if state.document else "Open an image first."
-        if state.view and not state.view.is_slice:
-            advice = advice or "To paint, go back to slices."
-        show_text(self.advice, advice)
+        show_text(self.advice, self._advice())
         self.ignore.setVisible(state.voxel_size_refused or state.ignore_voxel_size)
         self.ignore.setChecked(state.ignore_voxel_size)
-        self.same_scale.setChecked(state.settings.same_scale)
-        for widget in (self.segment, self.export, self.save_model):
-            widget.setEnabled(bool(state.model and state.document))
+        for widget in (self.where, self.segment, self.export, self.save_model):
+            widget.setEnabled(bool(model and state.document))
+
+    def _advice(self) -> str:
+        state = self.state
+        if state.document is None:
+            return "Open an image first."
+        if state.style is Style.ERRORS and not state.advice:
+            legend = "Blue is missed, and orange is marked wrongly."
+            return legend if state.document.truth else "Errors need a truth mask: see Quality."
+        seen_through = state.view and not state.view.is_slice
+        return state.advice or "To paint, go back to slices." * bool(seen_through)

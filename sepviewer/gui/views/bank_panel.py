@@ -37,9 +37,15 @@ class BankPanel(QWidget):
         self.by_filter = Plot(*shared, "Filter", "Error, %", {"Error": "accent |"})
         self.convergence = Plot(*shared, "Sweep", "Error, %", {"Error": "accent o"})
         self.learning = Plot(*shared, "Step", "Objective", {"Objective": "accent o"})
+        curves = {"Best F": "accent o", "AUC": "third o", "ms per megapixel": "second o"}
+        self.worth = Plot(*shared, "Detail (rank)", "Score", curves, "ms per megapixel", (4, 4))
         plots = {
             "Rank": (self.by_rank, "Click a point to choose its rank. Speed-up is measured here."),
             "Sparsity": (self.by_sparsity, "Click a point to choose its sparsity."),
+            "Worth": (
+                self.worth,
+                "The segmentation's score and time at each rank. It needs strokes.",
+            ),
             "Filters": (self.by_filter, "Each filter's error. Click a bar to inspect the filter."),
             "Solver": (self.convergence, "How the error settled"),
             "Learning": (self.learning, "What the filters leave unexplained, while they learn"),
@@ -50,7 +56,7 @@ class BankPanel(QWidget):
         self.plot_tabs.setTabVisible(self.plot_tabs.indexOf(self.learning), False)
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        for tabs, share in ((self.bank_tabs, 36), (self.separable_tabs, 24), (self.plot_tabs, 40)):
+        for tabs, share in ((self.bank_tabs, 34), (self.separable_tabs, 22), (self.plot_tabs, 44)):
             layout.addWidget(tabs, share)
         for name, gallery in self.galleries.items():
             gallery.picked.connect(lambda index, n=name: self.picked.emit(index, n == "Separable"))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from napari.components import ViewerModel
 from napari.qt import QtViewer
-from napari.utils import DirectLabelColormap
+from napari.utils import Colormap, DirectLabelColormap
 from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QVBoxLayout, QWidget
@@ -14,7 +14,12 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.image import PixelClass
 from sepviewer.gui.state import ChannelLook
+from sepviewer.workflows.overlay import MISSED, SPURIOUS, Style
+from sepviewer.workflows.painting import MARK
 from sepviewer.workflows.viewing import View, voxel_size
+
+_ERROR_CLASSES = (PixelClass(MISSED, "Missed", "#56b4e9"), PixelClass(SPURIOUS, "Wrong", "#e69f00"))
+_LEAST_MAGNIFICATION = 2.5
 
 
 class Canvas(QWidget):
@@ -42,6 +47,9 @@ class Canvas(QWidget):
         self._channels: list[Any] = []
         self.overlay_layer: Any = None
         self.strokes_layer: Any = None
+        self.shade_layer: Any = None
+        self._shade_colour = ""
+        self._errors = False
         self._fitted = True
         self._colours: Sequence[PixelClass] = ()
         self._camera = self.viewer.scene.camera
@@ -65,6 +73,7 @@ class Canvas(QWidget):
                         setattr(layer, name, value)
             return
         self.viewer.layers.clear()
+        self.shade_layer, self._errors = None, False
         self.viewer.dims.ndisplay = len(view.axes)
         common = {**placement, "units": ["µm" if view.image.spacing[2] else "px"] * len(view.axes)}
         self._channels = [
@@ -90,6 +99,7 @@ class Canvas(QWidget):
     def clear(self) -> None:
         self.viewer.layers.clear()
         self.view, self._channels, self.overlay_layer, self.strokes_layer = None, [], None, None
+        self.shade_layer = None
 
     def show_looks(self, looks: Sequence[ChannelLook]) -> None:
         for layer, look in zip(self._channels, looks, strict=False):
@@ -100,8 +110,39 @@ class Canvas(QWidget):
     def show_classes(self, classes: Sequence[PixelClass]) -> None:
         self._colours = classes
         if self.view:
-            self.overlay_layer.colormap = _colormap(classes)
+            self.overlay_layer.colormap = _colormap(_ERROR_CLASSES if self._errors else classes)
             self.strokes_layer.colormap = _colormap(classes)
+
+    def show_overlay(self, picture: Array | None, style: Style, colour: str) -> None:
+        """Show labels or, in a shaded style, strengths in one `colour`."""
+        if self.view is None:
+            return
+        if self._errors != (style is Style.ERRORS):
+            self._errors = style is Style.ERRORS
+            self.show_classes(self._colours)
+        self.show_labels(self.overlay_layer, None if style.is_shaded else picture)
+        if style.is_shaded and picture is not None and self.shade_layer is None:
+            like, self._shade_colour = self.overlay_layer, ""
+            placement = {name: getattr(like, name) for name in ("scale", "translate", "units")}
+            self.shade_layer = self.viewer.add_image(
+                picture,
+                rgb=False,
+                contrast_limits=(0, 255),
+                blending="translucent_no_depth",
+                **placement,
+            )
+            self.viewer.layers.move(len(self.viewer.layers) - 1, len(self._channels))
+            self.viewer.layers.selection.clear()
+        if self.shade_layer is not None:
+            self.show_labels(self.shade_layer, picture if style.is_shaded else None)
+            if colour != self._shade_colour:
+                self._shade_colour = colour
+                self.shade_layer.colormap = Colormap([colour + "00", colour], name=f"fade {colour}")
+
+    def show_opacity(self, opacity: float, shown: bool) -> None:
+        for layer in (self.overlay_layer, self.shade_layer):
+            if layer is not None and (layer.opacity, layer.visible) != (opacity, shown):
+                layer.opacity, layer.visible = opacity, shown
 
     def show_labels(self, layer: Any, picture: Array | None) -> None:
         if self.view and (
@@ -132,9 +173,12 @@ class Canvas(QWidget):
         self._camera.center = tuple(self._camera.center - shift)
 
     def centre_on(self, voxel: Sequence[float]) -> None:
+        """Bring a voxel to the middle, large enough to paint."""
         if self.view:
             world = np.multiply(voxel, voxel_size(self.view.image))[self.view.axes]
             self._camera.center = (0, *world)[-3:]
+            self._camera.zoom *= max(1, _LEAST_MAGNIFICATION / self.magnification)
+            self.keep_camera()
 
     @property
     def magnification(self) -> float:
@@ -176,4 +220,6 @@ class Canvas(QWidget):
 
 def _colormap(classes: Sequence[PixelClass]) -> Any:
     colours: dict[int | None, str] = {entry.number: entry.colour for entry in classes}
-    return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **colours})
+    return DirectLabelColormap(
+        color_dict={None: "transparent", 0: "transparent", MARK: "white", **colours}
+    )

@@ -1,6 +1,6 @@
 """What every step's page has in common."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QScrollArea, QVBoxLayout, QWidget
 
 from sepviewer.gui.jobs import JobRunner
@@ -14,7 +14,9 @@ class Page(QScrollArea):
     Its optional `side` goes beside the canvas, and the page shows and hides that itself.
     """
 
+    panel_changed = Signal()
     title: str
+    panel_open = True
     panel_share = 0.4
     """How much of the height the panel takes at first."""
 

@@ -55,8 +55,9 @@ class Plot(Figure):
             self.scene().addItem(self._second)
             item.getAxis("right").linkToView(self._second)
             self._second.setXLink(item)
+            self._second.setLimits(minYRange=0.7)
             item.vb.sigResized.connect(self._align)
-            steps = [first * 10**power for power in range(-1, 5) for first in (1, 3)]
+            steps = [first * 10**power for power in range(-1, 5) for first in (1, 2, 5)]
             item.getAxis("right").setTicks([[(np.log10(step), f"{step:g}") for step in steps]])
         self._marker = pg.ScatterPlotItem(size=11, antialias=True)
         item.addItem(self._marker)
@@ -98,6 +99,10 @@ class Plot(Figure):
         for name in self._curves:
             self.show_curve(name, [], [])
         self.mark()
+
+    def say(self, text: str) -> None:
+        """A line above the plot, such as why it is empty."""
+        self.getPlotItem().setTitle(html.escape(text) or None, color=self.theme.muted, size="9pt")
 
     def mark(self, x: float | None = None, y: float = 0.0) -> None:
         self._marker.setData(*(([], []) if x is None else ([x], [y])))

@@ -5,10 +5,11 @@ from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QCursor, QMouseEvent, QPainter, QPen, QPixmap, QWheelEvent
 
 from sepviewer.data.arrays import Array
-from sepviewer.data.strokes import Strokes
+from sepviewer.data.strokes import Corner, Strokes
+from sepviewer.gui.jobs import JobRunner
 from sepviewer.gui.state import Tool, Workspace
 from sepviewer.gui.views.canvas import Canvas
-from sepviewer.workflows.painting import brush
+from sepviewer.workflows.painting import brush, enclosed_area
 from sepviewer.workflows.viewing import voxel_size
 
 _PRESSES = (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick)
@@ -21,9 +22,9 @@ class Pointer(QObject):
     stepped = Signal(int)
     hovered = Signal(str)
 
-    def __init__(self, state: Workspace, canvas: Canvas) -> None:
+    def __init__(self, state: Workspace, jobs: JobRunner, canvas: Canvas) -> None:
         super().__init__(canvas)
-        self._state, self._canvas = state, canvas
+        self._state, self._jobs, self._canvas = state, jobs, canvas
         self._draft: Strokes | None = None
         self._last_voxel: Array = np.zeros(3)
         self._grip: QPointF | None = None
@@ -67,6 +68,8 @@ class Pointer(QObject):
         self._canvas.setFocus()
         if event.button() != Qt.MouseButton.LeftButton:
             self._grip = event.position()
+        elif self._paints and self._state.tool is Tool.FILL:
+            self._fill(self._canvas.voxel_at(event.position()))
         elif self._paints and self._state.document:
             self._draft = self._state.document.strokes
             self._last_voxel = self._canvas.voxel_at(event.position())
@@ -89,7 +92,7 @@ class Pointer(QObject):
             self._last_voxel = voxel
             self.drafted.emit(self._draft)
         else:
-            return not event.buttons()
+            return self._paints or not event.buttons()
         return True
 
     def _release(self, event: QMouseEvent) -> bool:
@@ -100,6 +103,22 @@ class Pointer(QObject):
         if draft is not None and self._state.document:
             self._state.paint(self._state.document, draft)
         return draft is not None
+
+    def _fill(self, voxel: Array) -> None:
+        state, view = self._state, self._canvas.view
+        if view and (document := state.document):
+            strokes, number = document.strokes, state.selected_class
+
+            def done(area: tuple[Corner, Array]) -> None:
+                if document.image is view.image:
+                    state.paint(document, document.strokes.painted(*area, number))
+
+            self._jobs.submit(
+                "fill",
+                lambda _: enclosed_area(strokes, view, voxel.tolist()),
+                done,
+                failed=lambda error: state.announced.emit(str(error)),
+            )
 
     def _abandon(self) -> None:
         """The strokes that the draft grew from are no longer the current ones."""
@@ -124,7 +143,7 @@ class Pointer(QObject):
         size = round(self._state.brush_size * self._canvas.magnification)
         if not self._paints:
             cursor = QCursor(Qt.CursorShape.OpenHandCursor)
-        elif not 7 <= size <= 250:
+        elif self._state.tool is Tool.FILL or not 7 <= size <= 250:
             cursor = QCursor(Qt.CursorShape.CrossCursor)
         else:
             pixmap = QPixmap(size + 4, size + 4)

@@ -10,11 +10,19 @@ from sepviewer.gui.state import Document, Workspace
 from sepviewer.gui.views.canvas import Canvas
 from sepviewer.gui.views.controls import Choice, NumberSlider, button, label, row
 from sepviewer.gui.views.pointer import Pointer
+from sepviewer.workflows.overlay import Style
 from sepviewer.workflows.painting import strokes_picture
 from sepviewer.workflows.viewing import View, read_view
 
 # Each is the axis looked along, if any, and whether the whole depth is shown.
-_MODES = {"Slices": (0, False), "3D": (None, True)}
+_MODES = {
+    "Slices": (0, False),
+    "From the front (xz)": (1, False),
+    "From the side (yz)": (2, False),
+    "Maximum projection": (0, True),
+    "3D": (None, True),
+}
+_DOUBT_COLOUR = "#ff40c0"
 
 
 class Viewport(QWidget):
@@ -22,9 +30,12 @@ class Viewport(QWidget):
         super().__init__()
         self._state, self._jobs = state, jobs
         self._wanted: View | None = None
+        self._mark: tuple[Document, tuple[int, ...]] | None = None
+        self._goal: list[int] | None = None
         self.canvas = Canvas()
-        self.pointer = Pointer(state, self.canvas)
-        self.mode = Choice(_MODES, lambda _: self._refresh(), "How the stack is shown")
+        self.pointer = Pointer(state, jobs, self.canvas)
+        self.mode = Choice(_MODES, lambda _: self._on_mode(), "How the stack is shown")
+        self.mode.setMinimumContentsLength(15)
         self.slices = NumberSlider(1, 1, tip="Slice: Ctrl+wheel, or Page Up and Page Down")
         self.time = NumberSlider(1, 1, tip="Time point")
         self._depth_row = row(label("Slice", wrap=False), self.slices, stretch=self.slices)
@@ -54,7 +65,7 @@ class Viewport(QWidget):
         state.image_changed.connect(self._refresh)
         state.point_changed.connect(self._on_point)
         state.looks_changed.connect(self._show_looks)
-        state.strokes_changed.connect(self._show_strokes, max_args=0)
+        state.strokes_changed.connect(self._on_strokes)
         state.events.classes.connect(self.canvas.show_classes, max_args=1)
         state.events.overlay.connect(self._show_overlay)
         for name in ("opacity", "overlay_shown"):
@@ -76,9 +87,21 @@ class Viewport(QWidget):
             document.point[self.mode.value[0] or 0] = self.slices.value - 1
             self._refresh()
 
+    def _on_mode(self) -> None:
+        """The new view cuts through the middle of the old."""
+        view, document = self.canvas.view, self._state.document
+        if view and document and view.image is document.image and view.normal is not None:
+            for axis, span in enumerate(self.canvas.visible()):
+                if axis != view.normal and span.stop > span.start:
+                    document.point[axis] = (span.start + span.stop) // 2
+        self._refresh()
+
     def _on_point(self) -> None:
+        """Go to the document's point, and ring it."""
         if document := self._state.document:
-            self.canvas.centre_on(document.point)
+            self._mark, self._goal = (document, (document.frame, *document.point)), document.point
+            self.mode.setCurrentIndex(0)
+            self._wanted = None
             self._refresh()
 
     def _refresh(self) -> None:
@@ -122,30 +145,40 @@ class Viewport(QWidget):
     def _show(self, view: View, pixels: Array) -> None:
         if document := self._document:
             self.canvas.show_view(view, pixels, document.looks)
+            if self._goal:
+                self.canvas.centre_on(self._goal)
+                self._goal = None
             self._state.visible = self.canvas.visible()
             self._state.view = view
             self._show_strokes()
             self._show_overlay()
-            self._show_opacity()
 
     def _show_looks(self) -> None:
         if self._document:
             self.canvas.show_looks(self._document.looks)
 
+    def _on_strokes(self) -> None:
+        self._mark = None
+        self._show_strokes()
+
     def _show_strokes(self, draft: Strokes | None = None) -> None:
         view, document = self.canvas.view, self._state.document
         if view and document and view.image is document.image:
-            picture = strokes_picture(view, document.strokes if draft is None else draft)
+            mark = self._mark[1] if self._mark and self._mark[0] is document else None
+            picture = strokes_picture(view, document.strokes if draft is None else draft, mark)
             self.canvas.show_labels(self.canvas.strokes_layer, picture)
 
     def _show_overlay(self) -> None:
-        overlay = self._state.overlay
-        current = overlay and overlay.view == self.canvas.view
-        self.canvas.show_labels(
-            self.canvas.overlay_layer, overlay.picture if overlay and current else None
-        )
+        state, overlay = self._state, self._state.overlay
+        picture = overlay.picture if overlay and overlay.view == self.canvas.view else None
+        style = overlay.style if overlay else Style.FILLED
+        colours = {entry.number: entry.colour for entry in state.classes}
+        colour = colours.get(state.selected_class) if style is Style.PROBABILITY else None
+        self.canvas.show_overlay(picture, style, colour or _DOUBT_COLOUR)
+        self._show_opacity()
 
     def _show_opacity(self) -> None:
-        if self.canvas.view:
-            self.canvas.overlay_layer.opacity = self._state.opacity
-            self.canvas.overlay_layer.visible = self._state.overlay_shown
+        # Thin lines need their full colour to be seen.
+        full = self._state.overlay and self._state.overlay.style is Style.OUTLINED
+        opacity = min(1.0, self._state.opacity * (2 if full else 1))
+        self.canvas.show_opacity(opacity, self._state.overlay_shown)

@@ -1,0 +1,44 @@
+"""Score a model against truth masks."""
+
+import argparse
+from pathlib import Path
+
+import sepviewer as sv
+from sepviewer.cli import common
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE")
+    parser.add_argument(
+        "--masks",
+        "--truth",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        required=True,
+        help="a full mask for each image: 0 is background",
+    )
+    parser.add_argument(
+        "--within", type=Path, nargs="+", metavar="FILE", help="each mask's field of view"
+    )
+    common.add_model_options(parser)
+    common.add_image_options(parser)
+    common.add_threads(parser)
+
+
+def run(options: argparse.Namespace) -> common.Report:
+    model = common.open_model(options)
+    images = [common.open_image(path, options) for path in options.images]
+    masks = [sv.read_image(path) for path in options.masks]
+    within = options.within and [sv.read_image(path) for path in options.within]
+    with common.progress_bar("Scoring") as progress:
+        quality = sv.evaluate(
+            model, images, masks, within, threads=options.threads, progress=progress
+        )
+    lines = [
+        f"AUC {quality.auc:.4f}, F {quality.f:.4f} (best at any threshold {quality.best_f:.4f})",
+        f"Variation of information {quality.variation_of_information:.4f} bits, "
+        f"Rand index {quality.rand_index:.4f}, on {quality.pixels:,} pixels",
+    ]
+    return common.Report(quality.figures(), lines)

@@ -1,0 +1,39 @@
+"""Where to put the line between classes, when training has weighed them all alike.
+
+Strokes run along the middle of structures and keep clear of their edges, so a classifier that
+splits the difference makes a rare class too fat. Nor do strokes say how rare a class is, and
+estimating that by EM collapses on very rare ones. So a class is held back by a share of its own
+strokes' typical lead, which bounds the shift, and only as far as it is seen to be rare.
+"""
+
+import numpy as np
+
+from sepviewer.data.arrays import Array
+
+_LEAD_SHARE = 0.35
+_RARITY = (0.7, 2.0)  # log-odds against the commonest class at which the shift starts, and is full
+_ROUNDS = 10
+_PRIOR_SHARE = 0.9  # F is highest a little on the generous side of the Bayes decision
+
+
+def shifts_from_strokes(painted: Array, targets: Array, anywhere: Array) -> Array:
+    """What to add to each class's score, from (classes, pixels) scores on and off the strokes."""
+    holds = np.zeros(len(painted))
+    for index in np.unique(targets):
+        holds[index] = _LEAD_SHARE * max(0, np.median(_lead(painted, index)[targets == index]))
+    # The shares depend on the shifts, so the two are settled together, starting from strict.
+    shifts = -holds * (np.arange(len(holds)) != np.bincount(anywhere.argmax(axis=0)).argmax())
+    for _ in range(_ROUNDS):
+        winners = (anywhere + shifts[:, None]).argmax(axis=0)
+        counts = np.bincount(winners, minlength=len(holds)) + 1
+        shifts = (shifts - holds * np.interp(np.log(counts.max() / counts), _RARITY, (0, 1))) / 2
+    return shifts
+
+
+def shifts_from_masks(counts: Array) -> Array:
+    """The same where whole images are labelled, so that `counts` tell how common each class is."""
+    return _PRIOR_SHARE * np.log(counts / counts.max())
+
+
+def _lead(scores: Array, index: int) -> Array:
+    return scores[index] - np.delete(scores, index, axis=0).max(axis=0)

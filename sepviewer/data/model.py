@@ -1,0 +1,74 @@
+"""A model as data: its classes, and the typed stages that turn pixels into their scores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sepviewer.data.heads import Context, Decide, Head
+from sepviewer.data.image import MAX_CHANNELS, PixelClass
+from sepviewer.data.stages import FeatureStage, Normalise, Resample, require
+
+MAX_FEATURES = 8192
+
+Stage = Normalise | Resample | FeatureStage | Head | Context | Decide
+
+# The kinds of stage in their order, with the fewest and the most of each.
+_ORDER: tuple[tuple[Any, int, int], ...] = (
+    (Normalise, 1, 1),
+    (Resample, 1, 1),
+    (FeatureStage, 1, 16),
+    (Head, 1, 1),
+    (Context, 0, 1),
+    (Decide, 1, 1),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelRecord:
+    """The feature stages work side by side on each channel; the others follow one another."""
+
+    classes: tuple[PixelClass, ...]
+    background: int
+    channels: int
+    stages: tuple[Stage, ...]
+
+    def __post_init__(self) -> None:
+        groups = [self._of(kind) for kind, _, _ in _ORDER]
+        counted = all(a <= len(g) <= b for g, (_, a, b) in zip(groups, _ORDER, strict=True))
+        require(counted and sum(groups, ()) == self.stages, "its stages are out of order")
+        used = [levels.channel for levels in self.normalise.levels]
+        valid = 0 < len(used) <= MAX_CHANNELS and all(0 <= c < self.channels for c in used)
+        require(valid, "its channels are invalid")
+        count = len(used) * sum(stage.per_channel for stage in self.features)
+        require(count == self.head.inputs <= MAX_FEATURES, "its head does not fit its features")
+        numbers, painted = [entry.number for entry in self.classes], list(self.head.numbers)
+        ordered = all(part == sorted(set(part)) for part in (numbers, painted))
+        named = self.background in painted and set(painted) <= set(numbers) and len(painted) > 1
+        sizes = {len(self.decide.shift), len(self.context.gains if self.context else painted)}
+        require(ordered and named and sizes == {len(painted)}, "its classes are invalid")
+
+    @property
+    def normalise(self) -> Normalise:
+        return self._of(Normalise)[0]
+
+    @property
+    def resample(self) -> Resample:
+        return self._of(Resample)[0]
+
+    @property
+    def features(self) -> tuple[FeatureStage, ...]:
+        return self._of(FeatureStage)
+
+    @property
+    def head(self) -> Head:
+        return self._of(Head)[0]
+
+    @property
+    def context(self) -> Context | None:
+        return next(iter(self._of(Context)), None)
+
+    @property
+    def decide(self) -> Decide:
+        return self._of(Decide)[0]
+
+    def _of(self, kind: Any) -> tuple[Any, ...]:
+        return tuple(stage for stage in self.stages if isinstance(stage, kind))
