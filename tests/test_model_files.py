@@ -46,7 +46,7 @@ def test_a_newer_version_is_refused_and_left_untouched(saved):
         ("arrays/0.npy", lambda _: npy(np.array([print])), "not real numbers"),
         ("arrays/4.npy", lambda _: npy(np.ones((2, 3), "f4")), "one .* array per axis"),
         ("arrays/2.npy", lambda _: npy(np.ones((2, 3), "f4")), "not usable"),
-        ("arrays/0.npy", lambda old: old.replace(b"), }        ", b",9999999), }"), "claims"),
+        ("arrays/0.npy", lambda old: old.replace(b",), }         ", b",999999999), }"), "claims"),
         ("manifest.json", lambda old: old.replace(b"10.4", b"1e9"), "scales are invalid"),
         ("manifest.json", lambda old: old.replace(b"texture", b"other"), "damaged"),
         ("manifest.json", lambda old: old[:100], "damaged"),

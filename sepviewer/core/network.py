@@ -17,7 +17,7 @@ _INPUT_NOISE = 0.2
 _WEIGHT_DECAY = 5e-4
 _SELECTION = 1.2e-3  # group lasso on each feature's weights, for each pixel of its scale
 _FEW_LABELS = 8000  # the three figures above suit this many labelled pixels
-_CHANNEL_TOLERANCE = 0.04
+_CHANNEL_TOLERANCE, _NEGLIGIBLE_LOSS = 0.03, 0.002
 _KNEE, _OUTER_SLOPE = np.float32(1.0), np.float32(0.3)
 _CHUNK = 64  # pixels whose inputs and hidden units stay in the first-level cache
 
@@ -88,7 +88,7 @@ def useful_channels(
     best, fit = trial(np.arange(channels))
     reliance = np.sum(fit.layers[0][:, :-1].reshape(-1, channels, by_channel.shape[2]) ** 2, (0, 2))
     order, count = np.argsort(-reliance), 1
-    allowed = best + _CHANNEL_TOLERANCE * _caution(weights) * best
+    allowed = best + _caution(weights) * (_CHANNEL_TOLERANCE * best + _NEGLIGIBLE_LOSS)
     while count < channels and trial(order[:count])[0] > allowed:
         count += 1 + count // 4
     return sorted(order[:count].tolist())

@@ -25,7 +25,7 @@ _MOST_VIEWS = 1536  # bounds the time and memory of training, however much is la
 _PER_CLASS = 64  # pixels of a class taken from one view of a cell
 _GAIN_JITTER = 0.3
 _OFFSET_JITTER = 0.1
-_MOST_NOISE = 0.01
+_MORE_NOISE, _LEAST_NOISE = 2.0, 0.005  # added to half the views: up to this times the image's own
 _MOST_PATCHES, _PATCH_FEATURES = 32, 4000
 _MASK_COVER = 0.7
 _SAMPLE_SIDE = 40
@@ -181,7 +181,7 @@ def cell_examples(
         order = posed(np.arange(math.prod(shape)).reshape(shape), pose, True)
         moved = np.empty(order.size, np.int64)
         moved[order.ravel()] = np.arange(order.size)
-        view = _exposed(posed(block, pose, True), rng)
+        view = _exposed(posed(block, pose, True), frame.noise, rng)
         filled = features.fill(features.prepare(view), whole(order.shape), table)
         chosen = np.concatenate([rng.permutation(m)[:_PER_CLASS] for m in members])
         rows.append(filled.T[moved[places[chosen]]])
@@ -194,16 +194,18 @@ def _bounds(points: Array) -> Box:
     return tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
 
 
-def _exposed(block: Floats, rng: np.random.Generator) -> Floats:
+def _exposed(block: Floats, own_noise: Sequence[float], rng: np.random.Generator) -> Floats:
     per_channel = (len(block), 1, 1, 1)
     gain = np.exp(_GAIN_JITTER * (rng.standard_normal() + 0.3 * rng.standard_normal(per_channel)))
     view = np.multiply(block, gain.astype(np.float32), order="C")
     view += (_OFFSET_JITTER * rng.standard_normal(per_channel)).astype(np.float32)
-    strength = np.float32(_MOST_NOISE * rng.uniform(-1, 1))
-    if strength > 0:
+    if (strength := rng.uniform(-1, 1)) > 0:
+        most = _MORE_NOISE * np.reshape(own_noise, per_channel) + _LEAST_NOISE
         noise = _white_noise(view.size.bit_length() + 1)
         start = rng.integers(len(noise) - view.size)
-        view += strength * noise[start : start + view.size].reshape(view.shape)
+        view += (strength * most * gain).astype(np.float32) * noise[
+            start : start + view.size
+        ].reshape(view.shape)
     return view
 
 

@@ -90,7 +90,15 @@ class Frame:
             else levels.offset_and_scale(exposures.of(image, index, trained.channel), trained)
             for trained in stage.levels
         )
-        self.key = image, index, shape, self.scaling, tuple(c.channel for c in stage.levels)
+        self.noise = tuple(trained.noise for trained in stage.levels)
+        self.key = (
+            image,
+            index,
+            shape,
+            self.scaling,
+            self.noise,
+            tuple(c.channel for c in stage.levels),
+        )
         """Frames with equal keys read alike."""
 
     def read(self, box: Box, margin: Margin) -> list[Floats]:

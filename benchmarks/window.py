@@ -1,0 +1,113 @@
+"""How soon the real window answers a stroke and the rank slider. Needs a display."""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import header, read, row, tasks
+
+import sepviewer as sv
+from sepviewer.gui.application import start_application
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+application = start_application()
+
+import driving  # noqa: E402
+from PySide6.QtCore import Qt, QTimer  # noqa: E402
+from PySide6.QtTest import QTest  # noqa: E402
+
+from sepviewer.data.arrays import RegionArray  # noqa: E402
+from sepviewer.data.strokes import Strokes  # noqa: E402
+from sepviewer.gui.opening import new_document  # noqa: E402
+from sepviewer.gui.window import MainWindow  # noqa: E402
+from sepviewer.workflows.labels import as_strokes  # noqa: E402
+
+
+class Repeated(RegionArray):
+    """A stack repeated along z, to be written to disk without being held in memory."""
+
+    def __init__(self, stack, times):
+        self.stack, self.dtype = stack, stack.dtype
+        self.shape = (times * len(stack), *stack.shape[1:])
+
+    def read(self, box):
+        return self.stack[np.arange(self.shape[0])[box[0]] % len(self.stack), *box[1:]]
+
+
+class Stalls:
+    """The longest that the event loop goes without running a 1 ms timer."""
+
+    def __init__(self):
+        self.last, self.longest = time.perf_counter(), 0.0
+        self.timer = QTimer(interval=1, timerType=Qt.TimerType.PreciseTimer, timeout=self.tick)
+        self.timer.start()
+
+    def tick(self):
+        now = time.perf_counter()
+        self.last, self.longest = now, max(self.longest, now - self.last)
+
+
+def spread(seconds):
+    return f"{1e3 * np.median(seconds):.0f} ms (at most {1e3 * max(seconds):.0f})"
+
+
+def time_strokes(window, image, strokes):
+    state, canvas = window.state, window.viewport.canvas
+    state.add_document(new_document(image, strokes))
+    driving.go_to(window, "Segment")
+    waits, stalls = [], []
+    for index in range(10):
+        driving.paint(window, 0, (250 + 5 * index, 30), (252 + 5 * index, 60))
+        old, start, watch = state.overlay, time.perf_counter(), Stalls()
+        driving.wait_for(lambda old=old: state.overlay is not old and not state.training)
+        canvas.surface.repaint()
+        waits.append(time.perf_counter() - start)
+        driving.settle(window)
+        watch.timer.stop()
+        stalls.append(watch.longest)
+    state.remove_document(state.document)
+    return spread(waits), spread(stalls)
+
+
+def time_slider(window):
+    page, reports = window.filters, []
+    window.state.configure(
+        bank=sv.learn_bank([read(tasks()["vessels"]["train"][0]["image"])], steps=40)
+    )
+    driving.go_to(window, "Filters")
+    page.analysis.reported.connect(lambda _, final: reports.append(time.perf_counter()))
+    for name, slider in (("Rank, from 25 up", page.rank), ("Sparsity, from 0 up", page.sparsity)):
+        first, last = [], []
+        for _ in range(4):
+            reports.clear()
+            start = time.perf_counter()
+            QTest.keyClick(
+                slider.slider, Qt.Key.Key_PageUp if slider is page.sparsity else Qt.Key.Key_Up
+            )
+            driving.settle(window)
+            first.append(reports[0] - start)
+            last.append(reports[-1] - start)
+        row(name, spread(first), spread(last))
+
+
+if __name__ == "__main__":
+    window = MainWindow()
+    window.show()
+    header("Image", "Stroke to overlay", "Longest stall")
+    for name, task in tasks().items():
+        image = read(task["train"][0]["image"])
+        strokes = as_strokes(read(task["train"][0]["strokes"]), image)
+        row(name, *time_strokes(window, image, strokes))
+    with tempfile.TemporaryDirectory() as folder:
+        large = sv.Image.from_array(Repeated(np.asarray(image)[0, 0], 129), "ZYX", image.spacing)
+        sv.write_image(path := Path(folder, "large.tif"), large)
+        large = sv.read_image(path)
+        row(
+            "fibres repeated to 2 GB",
+            *time_strokes(window, large, Strokes(large.label_shape, strokes.cells)),
+        )
+    header("Slider, on 121×21×21", "First picture", "Settled")
+    time_slider(window)
+    window.shut_down()
