@@ -89,8 +89,8 @@ def test_backpropagation_matches_finite_differences():
         chances = softmax(layers[1][:, :-1] @ hidden + layers[1][:, -1:])
         return -np.log(chances[targets, np.arange(20)]).mean()
 
-    gradients = [np.empty_like(layer) for layer in layers]
-    backpropagate(layers, inputs, targets, gradients)
+    gradients = [np.empty(layer.shape, "f4") for layer in layers]
+    backpropagate([w.astype("f4") for w in layers], inputs.T.astype("f4"), targets, gradients)
     for layer, gradient in zip(layers, gradients, strict=True):
         for index in np.ndindex(layer.shape):
             before = loss()

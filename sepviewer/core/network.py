@@ -12,10 +12,12 @@ from sepviewer.data.heads import Network
 
 _BATCH = 512
 _RATE = 0.01
-_STEPS, _MOST_STEPS, _PILOT_STEPS = 400, 4000, 100
+_STEPS, _MOST_STEPS, _PILOT_STEPS = 400, 4000, 70
 _INPUT_NOISE = 0.2
 _WEIGHT_DECAY = 5e-4
-_SELECTION = 1.2e-3  # group lasso on each feature's weights, for each pixel of its scale
+_SELECTION = (
+    1.4e-5  # group lasso on a feature's weights, times its scale and the number of features
+)
 _FEW_LABELS = 8000  # the three figures above suit this many labelled pixels
 _CHANNEL_TOLERANCE, _NEGLIGIBLE_LOSS = 0.03, 0.002
 _KNEE, _OUTER_SLOPE = np.float32(1.0), np.float32(0.3)
@@ -130,12 +132,13 @@ def fit_network(
         layer[:, :-1] = rng.standard_normal(layer[:, :-1].shape) / np.sqrt(layer.shape[1])
 
     inputs, first = np.empty((_BATCH, len(centre)), np.float32), layers[0][:, :-1]
+    selection = caution * _SELECTION * min(len(scales), 100) * scales
     starts = rng.integers(len(noise) - _BATCH, size=steps)
     for step, (batch, start) in enumerate(zip(draws, starts, strict=True), 1):
         _gather(rows, batch, scaling, noise[start:], inputs)
-        backpropagate(layers, inputs.T, targets[batch], gradients)
+        backpropagate(layers, inputs, targets[batch], gradients)
         lengths = np.sqrt(np.einsum("ij,ij->j", first, first))
-        gradients[0][:, :-1] += first * (caution * _SELECTION * scales / (lengths + 1e-3))
+        gradients[0][:, :-1] += first * (selection / (lengths + 1e-3))
         slopes += caution * _WEIGHT_DECAY * values
         momentum += 0.1 * (slopes - momentum)
         energy += 0.01 * (slopes * slopes - energy)
@@ -147,23 +150,30 @@ def fit_network(
 
 
 def backpropagate(
-    layers: Sequence[Array], inputs: Array, targets: Array, gradients: Sequence[Array]
+    layers: Sequence[Floats], inputs: Floats, targets: Array, gradients: Sequence[Floats]
 ) -> None:
-    """Fill `gradients` with those of the mean cross-entropy on (features, pixels) inputs."""
+    """Fill `gradients` with those of the mean cross-entropy on (pixels, features) inputs."""
     activations = [inputs]
-    for layer in layers:
-        scores = layer[:, :-1] @ activations[-1]
-        scores += layer[:, -1:]
-        activations.append(scores if layer is layers[-1] else np.maximum(scores, 0, out=scores))
-    error = softmax(activations.pop())
+    for layer in layers[:-1]:
+        units = _product(activations[-1], layer[:, :-1].T)
+        units += layer[:, -1].copy()
+        activations.append(np.maximum(units, 0, out=units))
+    scores = _product(activations[-1], layers[-1][:, :-1].T)
+    error = softmax(np.add(scores.T, layers[-1][:, -1:], order="C"))
     error[targets, np.arange(len(targets))] -= 1
     error /= len(targets)
     for layer, gradient in zip(layers[::-1], gradients[::-1], strict=True):
         below = activations.pop()
-        gradient[:, :-1], gradient[:, -1] = error @ below.T, error.sum(axis=1)
+        gradient[:, :-1], gradient[:, -1] = _product(error, below), error.sum(axis=1)
         if activations:
-            error = layer[:, :-1].T @ error
-            error *= below > 0
+            error = _product(layer[:, :-1].T, error)
+            error *= below.T > 0
+
+
+def _product(left: Floats, right: Floats) -> Floats:
+    out = np.empty((len(left), right.shape[1]), np.float32)
+    multiply(np.ascontiguousarray(left), np.ascontiguousarray(right), out)
+    return out
 
 
 def _split(flat: Floats, shapes: list[tuple[int, int]]) -> list[Floats]:
