@@ -15,9 +15,7 @@ _RATE = 0.01
 _STEPS, _MOST_STEPS, _PILOT_STEPS = 400, 4000, 70
 _INPUT_NOISE = 0.2
 _WEIGHT_DECAY = 5e-4
-_SELECTION = (
-    1.4e-5  # group lasso on a feature's weights, times its scale and the number of features
-)
+_SELECTION = 1.2e-3  # group lasso on each feature's weights, for each pixel of its scale
 _FEW_LABELS = 8000  # the three figures above suit this many labelled pixels
 _CHANNEL_TOLERANCE, _NEGLIGIBLE_LOSS = 0.03, 0.002
 _KNEE, _OUTER_SLOPE = np.float32(1.0), np.float32(0.3)
@@ -132,7 +130,7 @@ def fit_network(
         layer[:, :-1] = rng.standard_normal(layer[:, :-1].shape) / np.sqrt(layer.shape[1])
 
     inputs, first = np.empty((_BATCH, len(centre)), np.float32), layers[0][:, :-1]
-    selection = caution * _SELECTION * min(len(scales), 100) * scales
+    selection = caution * _SELECTION * scales
     starts = rng.integers(len(noise) - _BATCH, size=steps)
     for step, (batch, start) in enumerate(zip(draws, starts, strict=True), 1):
         _gather(rows, batch, scaling, noise[start:], inputs)
