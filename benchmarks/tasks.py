@@ -69,12 +69,16 @@ def beside_peer(python, name, fit, seconds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", metavar="PYTHON", help="an interpreter that has VIGRA")
-    python = parser.parse_args().peer
+    parser.add_argument("--only", metavar="TASK")
+    parser.add_argument("--seed", type=int, default=0)
+    python, only, seed = vars(parser.parse_args()).values()
     threadpool_limits(1)
     theirs = ("Peer's AUC, F, best F", "Peer's fit", "Peer's prediction", "With features ÷ 4.6")
     header("Task", "AUC, F, best F", "Training", "Prediction", *theirs * bool(python))
     for name, task in [*tasks().items(), ("DRIVE, all labels", tasks()["vessels"])]:
-        train = trainer(task) if name in tasks() else all_labels_trainer()
+        if only not in (None, name):
+            continue
+        train = trainer(task, seed=seed) if name in tasks() else all_labels_trainer(seed=seed)
         (fit,), model = fastest(train, rounds=2), train()
         model.segment(read(task["train"][0]["image"]))  # loads the kernels
         scores, seconds = score(model, task["test"])

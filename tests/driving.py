@@ -109,6 +109,14 @@ def paint(window, index, *voxels):
     drag(window.viewport.canvas.surface, [screen_point(window, *voxel) for voxel in voxels])
 
 
+def reply(window, choice):
+    """Click a button of the open question."""
+    (box,) = [box for box in window.findChildren(QMessageBox) if box.isVisible()]
+    (button,) = [button for button in box.buttons() if button.text() == choice]
+    click(button)
+    settle(window)
+
+
 def messages(window):
     """Dismiss the open message boxes, and return what they said."""
     boxes = [box for box in window.findChildren(QMessageBox) if box.isVisible()]

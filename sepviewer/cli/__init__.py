@@ -29,7 +29,7 @@ def run(words: Sequence[str]) -> int:
         print(f"sepviewer {sepviewer.__version__}")
         return 0
     try:
-        options = _parser().parse_args(words)
+        options = make_parser().parse_args(words)
         report = COMMANDS[options.command].run(options)
     except SepviewerError as error:
         if "--json" in words:
@@ -52,7 +52,7 @@ def refuse(message: str) -> int:
     return 1
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="sepviewer",
         usage="sepviewer [FILE ...]\n       sepviewer COMMAND ...",

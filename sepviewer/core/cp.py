@@ -21,8 +21,8 @@ from sepviewer.data.bank import Separation
 
 RIDGE = 0.005
 """λ, as a multiple of the squared error."""
-TOLERANCE = 1e-3
-"""Sweeps stop once a round of them lowers the error by less than this."""
+TOLERANCE = 4e-4
+"""Sweeps stop once two rounds running have each lowered the error by less than this."""
 ROUND = 10
 MOST_ZEROS = 0.85
 """The share of taps that are zero at a sparsity of 1."""
@@ -151,8 +151,8 @@ class Sweeps:
             if self.error < _EXACT:
                 return
             enough = min(tolerance, _STEEP * self.error) or 1e-4 * self.error
-            # A round that overshoots gains nothing, though the next one may.
-            stalls = 0 if gain >= enough else stalls + (2 if gain > 0 and tolerance else 1)
+            # One slow round may be an overshoot, or a plateau that the next one leaves.
+            stalls = 0 if gain >= enough else stalls + 1
             if stalls >= 2:
                 return
             best = min(best, self.error)

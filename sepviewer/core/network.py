@@ -12,7 +12,7 @@ from sepviewer.data.heads import Network
 
 _BATCH = 512
 _RATE = 0.01
-_STEPS, _MOST_STEPS, _PILOT_STEPS = 400, 4000, 70
+_STEPS, _MOST_STEPS, _PILOT_STEPS = 400, 4000, 100
 _INPUT_NOISE = 0.2
 _WEIGHT_DECAY = 5e-4
 _SELECTION = 1.2e-3  # group lasso on each feature's weights, for each pixel of its scale

@@ -50,7 +50,8 @@ class Image:
 
     A model's results also carry its `classes`, and the number of the `background` class.
     `notes` are sentences for the user on what was assumed in reading or making the image.
-    `source` is the file it was read from. A palette picture has its colours in `data` and its
+    `source` is the file it was read from, and `series` its number there.
+    A palette picture has its colours in `data` and its
     `palette_indices` beside them, since those are its meaning when it holds labels.
     """
 
@@ -62,6 +63,7 @@ class Image:
     background: int = 0
     notes: tuple[str, ...] = ()
     source: str | None = None
+    series: int = 0
     palette_indices: ArrayLike | None = None
 
     def __post_init__(self) -> None:

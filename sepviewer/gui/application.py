@@ -41,7 +41,7 @@ def run_window(paths: Sequence[Path]) -> int:
         kind: type[BaseException], error: BaseException, trace: TracebackType | None
     ) -> None:
         if isinstance(error, KeyboardInterrupt):
-            window.close()
+            application.exit(130)
             return
         logging.getLogger("sepviewer").error("Unexpected failure", exc_info=(kind, error, trace))
         dialogs.show_failure(window, error)
@@ -50,6 +50,7 @@ def run_window(paths: Sequence[Path]) -> int:
     application.aboutToQuit.connect(window.shut_down)
     window.show()
     window.jobs.submit("warm up", lambda _: warm_up(), label="Preparing the filters")
+    window.projects.offer_recovery()
     if paths:
         window.open(paths)
     return int(application.exec())

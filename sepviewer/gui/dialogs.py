@@ -1,6 +1,6 @@
 """File choosers, questions and failures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import platformdirs
@@ -59,6 +59,17 @@ def confirm(parent: QWidget, question: str, action: Callable[[], object]) -> Non
     yes = QMessageBox.StandardButton.Yes
     box = _box(parent, question, yes)
     box.button(yes).clicked.connect(action)
+    box.open()
+
+
+def ask(parent: QWidget, question: str, choices: Mapping[str, Callable[[], object]]) -> None:
+    """Offer three choices: the usual one, one that discards, and one that does nothing."""
+    box = _box(parent, question, QMessageBox.StandardButton.Yes)
+    box.setStandardButtons(QMessageBox.StandardButton.NoButton)
+    kinds = QMessageBox.ButtonRole
+    roles = kinds.AcceptRole, kinds.DestructiveRole, kinds.RejectRole
+    for (text, action), role in zip(choices.items(), roles, strict=True):
+        box.addButton(text, role).clicked.connect(lambda _, call=action: call())
     box.open()
 
 

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QMenu, QMessageBox
 import sepviewer
 from sepviewer.gui import dialogs
 from sepviewer.gui.opening import open_images, open_sample
+from sepviewer.gui.projects import recent_projects
 from sepviewer.gui.state import MOST_BRUSH, Tool
 from sepviewer.workflows.overlay import Style
 from sepviewer.workflows.samples import neuron_sample, retina_sample
@@ -52,9 +53,26 @@ class Menus:
             return state.model and state.document
 
         self._add(menu, "Open images…", open_chosen, _Key.Open)
+        projects = window.projects
+        self._add(menu, "Open a project…", projects.open, "Ctrl+Shift+O")
+        recent = menu.addMenu("Recent projects")
+
+        def list_recent() -> None:
+            recent.clear()
+            for path in recent_projects():
+                entry = recent.addAction(str(path).replace("&", "&&"))
+                entry.triggered.connect(lambda _, chosen=path: projects.open(chosen))
+            recent.setEnabled(not recent.isEmpty())
+
+        menu.aboutToShow.connect(list_recent)
         samples = menu.addMenu("Open a sample")
         for name, make in (("Retina (2D)", retina_sample), ("Neuron (3D)", neuron_sample)):
             self._add(samples, name, partial(open_sample, state, window.jobs, make))
+        menu.addSeparator()
+        self._add(menu, "New project", projects.new, _Key.New)
+        self._add(menu, "Save the project", projects.save, _Key.Save)
+        self._add(menu, "Save the project as…", partial(projects.save, ask=True), "Ctrl+Shift+S")
+        menu.addSeparator()
         self._add(menu, "Open a model…", results.open_model)
         for text, action in (
             ("Import strokes…", results.import_strokes),

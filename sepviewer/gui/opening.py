@@ -10,6 +10,7 @@ from sepviewer.data.strokes import Strokes
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.state import ChannelLook, Document, Workspace
 from sepviewer.workflows.images import read_image
+from sepviewer.workflows.project import fingerprint_of
 from sepviewer.workflows.samples import Sample
 from sepviewer.workflows.viewing import Contrast, automatic_contrast, is_colour_picture
 
@@ -18,7 +19,7 @@ _CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 _requests = itertools.count()
 
 
-def new_document(image: Image, strokes: Strokes | None = None) -> Document:
+def new_document(image: Image, strokes: Strokes | None = None, fingerprint: str = "") -> Document:
     """Reads a sample of the pixels, so it belongs in a job."""
     channels = range(min(image.channels, _MOST_SHOWN_CHANNELS))
     if is_colour_picture(image):
@@ -31,7 +32,12 @@ def new_document(image: Image, strokes: Strokes | None = None) -> Document:
             ChannelLook(names[channel], next(colours), automatic_contrast(image, 0, channel))
             for channel in channels
         ]
-    return Document(image, Strokes(image.label_shape) if strokes is None else strokes, tuple(looks))
+    return Document(
+        image,
+        Strokes(image.label_shape) if strokes is None else strokes,
+        tuple(looks),
+        fingerprint or fingerprint_of(image),
+    )
 
 
 def open_images(state: Workspace, jobs: JobRunner, paths: Sequence[Path]) -> None:

@@ -11,6 +11,7 @@ from psygnal import Signal, SignalGroupDescriptor
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import MAX_CLASS, Image, PixelClass
+from sepviewer.data.project import ProjectImage
 from sepviewer.data.strokes import Strokes
 from sepviewer.workflows.model import Model
 from sepviewer.workflows.overlay import Style
@@ -19,6 +20,7 @@ from sepviewer.workflows.viewing import Contrast, View
 
 MOST_BRUSH = 100
 _MOST_UNDO = 200
+_FIRST_CLASSES = (PixelClass.numbered(1), PixelClass.numbered(2))
 
 
 class Tool(enum.Enum):
@@ -43,6 +45,7 @@ class Document:
     image: Image
     strokes: Strokes
     looks: tuple[ChannelLook, ...]
+    fingerprint: str = ""
     result: Image | None = None
     truth: Strokes | None = None
     frame: int = 0
@@ -78,7 +81,8 @@ class Workspace:
 
     documents: tuple[Document, ...] = ()
     document: Document | None = None
-    classes: tuple[PixelClass, ...] = (PixelClass.numbered(1), PixelClass.numbered(2))
+    missing: tuple[ProjectImage, ...] = ()
+    classes: tuple[PixelClass, ...] = _FIRST_CLASSES
     settings: TrainSettings = field(default_factory=TrainSettings)
     model: Model | None = None
     sensitivity: Mapping[int, float] = field(default_factory=dict)
@@ -108,7 +112,14 @@ class Workspace:
     def __post_init__(self) -> None:
         self._undo: list[Painting] = []
         self._redo: list[Painting] = []
-        self._awaiting_model: list[Callable[[Model], object]] = []
+        self._awaiting_model: list[Callable[[], object]] = []
+
+    def start_afresh(self, classes: tuple[PixelClass, ...] = _FIRST_CLASSES) -> None:
+        self._undo, self._redo, self._awaiting_model = [], [], []
+        self.document, self.documents, self.missing, self.loaded_model = None, (), (), None
+        self.settings, self.sensitivity, self.ignore_voxel_size = TrainSettings(), {}, False
+        self.selected_class, self.classes = classes[-1].number, classes
+        self.strokes_changed.emit()
 
     def add_document(self, document: Document) -> None:
         self.documents += (document,)
@@ -199,7 +210,7 @@ class Workspace:
         self.result_changed.emit()
         waiting, self._awaiting_model = self._awaiting_model, []
         for action in waiting:
-            self.with_model(action)
+            self.once_trained(action)
 
     def set_sensitivity(self, number: int, log_odds: float) -> None:
         self.sensitivity = {**self.sensitivity, number: log_odds}
@@ -216,10 +227,13 @@ class Workspace:
 
     def with_model(self, action: Callable[[Model], object]) -> None:
         """Act on the model once it reflects the latest strokes, so that no result is stale."""
+        self.once_trained(lambda: self.model and action(self.model))
+
+    def once_trained(self, action: Callable[[], object]) -> None:
         if self.training:
             self._awaiting_model.append(action)
-        elif self.model:
-            action(self.model)
+        else:
+            action()
 
     def _painting(self) -> Painting:
         return self.classes, {document: document.strokes for document in self.documents}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtCore import QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeyEvent
 from PySide6.QtWidgets import QListWidget, QMainWindow, QSplitter, QStackedWidget
 
@@ -15,6 +15,7 @@ from sepviewer.gui.opening import open_images
 from sepviewer.gui.pages.filters import FiltersPage
 from sepviewer.gui.pages.images import ImagesPage
 from sepviewer.gui.pages.segment import SegmentPage
+from sepviewer.gui.projects import Projects
 from sepviewer.gui.results import Results
 from sepviewer.gui.state import Workspace
 from sepviewer.gui.theme import apply_theme, theme_for
@@ -22,6 +23,7 @@ from sepviewer.gui.views.controls import row
 from sepviewer.gui.views.status import StatusBar
 from sepviewer.gui.views.viewport import Viewport
 from sepviewer.gui.views.welcome import Welcome
+from sepviewer.io.projects import is_project
 
 
 class MainWindow(QMainWindow):
@@ -32,11 +34,13 @@ class MainWindow(QMainWindow):
         self.jobs = jobs = JobRunner(self)
         self.results = Results(state, jobs, self)
         self._live = LiveSegmentation(state, jobs, self)
-        self.images = ImagesPage(state, jobs)
+        self.projects = Projects(state, jobs, self)
+        self._leaving = False
+        self.images = ImagesPage(state, jobs, self.projects)
         self.filters = FiltersPage(state, jobs)
         self.segment = SegmentPage(state, jobs, self.results)
         self.pages = {page.title: page for page in (self.images, self.filters, self.segment)}
-        self.viewport, self.welcome = Viewport(state, jobs), Welcome(state, jobs)
+        self.viewport, self.welcome = Viewport(state, jobs), Welcome(state, jobs, self.projects)
         self.status = StatusBar(jobs)
         self._arrange()
         self.menus = Menus(self)
@@ -48,6 +52,7 @@ class MainWindow(QMainWindow):
         state.events.step.connect(self._show_step)
         state.events.document.connect(self._show_document)
         state.events.specimen.connect(self._show_document)
+        self.projects.changed.connect(self._show_document)
         state.events.dark.connect(self._show_theme)
         self._show_theme()
         self._show_step()
@@ -55,7 +60,11 @@ class MainWindow(QMainWindow):
         self.resize(self.screen().availableSize().boundedTo(QSize(1500, 900)))
 
     def open(self, paths: Sequence[Path]) -> None:
-        open_images(self.state, self.jobs, paths)
+        """Open the first project among these files or, if there is none, the images."""
+        if projects := [path for path in paths if is_project(path)]:
+            self.projects.open(projects[0])
+        else:
+            open_images(self.state, self.jobs, paths)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
@@ -77,13 +86,21 @@ class MainWindow(QMainWindow):
         super().changeEvent(event)
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        self.shut_down()
-        event.accept()
+        if self.projects.unsaved and not self._leaving:
+            event.ignore()
+            self.projects.before_leaving(self._leave)
+        else:
+            self.shut_down()
 
     def shut_down(self) -> None:
         self.jobs.shut_down()
+        self.projects.shut_down(self._leaving)
         self.results.shut_down()
         self.viewport.canvas.clear()
+
+    def _leave(self) -> None:
+        self._leaving = True
+        QTimer.singleShot(0, self, self.close)
 
     def _arrange(self) -> None:
         self.steps = QListWidget()
@@ -125,7 +142,10 @@ class MainWindow(QMainWindow):
         self._scene.setCurrentWidget(
             self.viewport if document or self.state.specimen else self.welcome
         )
-        self.setWindowTitle(f"{document.image.name} – sepviewer" if document else "sepviewer")
+        path = self.projects.path
+        names = [document.image.name if document else "", path.name if path else ""]
+        self.setWindowTitle(" – ".join([*filter(None, names), "sepviewer[*]"]))
+        self.setWindowModified(self.projects.unsaved)
 
     def _show_theme(self) -> None:
         dialogs.preferences().setValue("theme", "dark" if self.state.dark else "light")

@@ -1,17 +1,20 @@
 """Versioned zip archives of JSON and arrays. Reading one runs no code and unpacks no file."""
 
 import dataclasses
+import functools
 import json
 import math
 import zipfile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
 from sepviewer.io.files import replacing
+
+Record = TypeVar("Record")
 
 MAX_UNPACKED_BYTES = 2**30
 _MAX_MANIFEST_BYTES = 2**24
@@ -34,6 +37,11 @@ def write_archive(path: Path, kind: str, version: int, content: Any) -> None:
 
     manifest = {"format": f"sepviewer {kind}", "version": version, "content": content}
     text = json.dumps(manifest, default=plain, indent=1)
+    if (
+        sum(array.nbytes for array in arrays.values()) + 2 * _MAX_MANIFEST_BYTES
+        > MAX_UNPACKED_BYTES
+    ):
+        raise SepviewerError(f"Cannot write {path}: it would be over {MAX_UNPACKED_BYTES:,} bytes.")
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
         for name, array in arrays.items():
@@ -68,6 +76,20 @@ def read_archive(path: Path, kind: str, version: int) -> Any:
                 return read_npy(member)
 
         return json.loads(text, object_hook=with_arrays)["content"]
+
+
+def validated(kind: type[Record], content: Any) -> Record:
+    """Build nested dataclasses from an archive's content, checking the type of every field."""
+    return _validator(kind).validate_python([content])[0]  # type: ignore[arg-type]
+
+
+@functools.cache
+def _validator(kind: Any) -> Any:
+    import pydantic  # slow to import, and training does not need it
+
+    config = pydantic.ConfigDict(arbitrary_types_allowed=True)
+    # In a list, because pydantic takes no configuration for a bare dataclass.
+    return pydantic.TypeAdapter(list[kind], config=config)
 
 
 def check_unpacked_size(archive: zipfile.ZipFile) -> None:

@@ -55,6 +55,7 @@ def read_image(path: Path, series: int = 0, lazy: bool = False) -> Image:
         image,
         name=path.name,
         source=str(path.resolve()),
+        series=series,
         channel_names=image.channel_names if names_fit else (),
     )
 

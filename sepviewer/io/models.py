@@ -1,12 +1,12 @@
 """Model files."""
 
-import functools
 from pathlib import Path
-from typing import Any
 
+from sepviewer.data.errors import SepviewerError
 from sepviewer.data.model import ModelRecord
-from sepviewer.io.archive import read_archive, write_archive
+from sepviewer.io.archive import read_archive, validated, write_archive
 from sepviewer.io.files import reading
+from sepviewer.io.projects import is_project, read_project
 
 VERSION = 1
 SUFFIX = ".svmodel"
@@ -17,14 +17,10 @@ def write_model(path: Path, record: ModelRecord) -> None:
 
 
 def read_model(path: Path) -> ModelRecord:
+    """Read a model file, or the model in a project."""
     with reading(path, "a sepviewer model"):
-        return _validator().validate_python([read_archive(path, "model", VERSION)])[0]
-
-
-@functools.cache
-def _validator() -> Any:
-    import pydantic  # slow to import, and training does not need it
-
-    config = pydantic.ConfigDict(arbitrary_types_allowed=True)
-    # In a list, because pydantic takes no configuration for a bare dataclass.
-    return pydantic.TypeAdapter(list[ModelRecord], config=config)
+        if not is_project(path):
+            return validated(ModelRecord, read_archive(path, "model", VERSION))
+        if model := read_project(path).model:
+            return model
+        raise SepviewerError("The project has no model yet: paint two classes, and save it again.")

@@ -40,6 +40,9 @@ def neuron_sample() -> Sample:
     return Sample(image, strokes, (PixelClass(2, "Neuron", "#e69f00"),), truth)
 
 
+SAMPLES = {"Retina (sample)": retina_sample, "Neuron (sample)": neuron_sample}
+
+
 def warm_up() -> None:
     """Load the compiled kernels or, on a first run, compile them, by doing a tiny job."""
     pixels = np.random.default_rng(0).random((16, 16))

@@ -32,7 +32,7 @@ class SeparateSettings:
     `rank` is by default 25 in 2D and 16 in 3D, or a separable bank's own. `sparsity` goes from 0
     to 1, at which 85 % of the taps are zero. `emphasis` weighs the ℓ1 penalty of each spatial
     factor and, last, of the mixing weights. `ridge` keeps components from diverging. A method
-    stops once a round of its steps lowers the error by less than `tolerance`.
+    stops once rounds of its steps lower the error by less than `tolerance`.
     """
 
     rank: int | None = None

@@ -13,6 +13,7 @@ from sepviewer.data.image import Image
 from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import JobRunner
 from sepviewer.gui.opening import new_document, open_images
+from sepviewer.gui.projects import Projects
 from sepviewer.gui.state import ChannelLook, Document, Workspace
 from sepviewer.gui.views import controls
 from sepviewer.gui.views.controls import Choice, button, checkbox, column, form, label, row
@@ -28,7 +29,7 @@ _SLIDER_STEPS = 1000
 class ImagesPage(Page):
     title = "Images"
 
-    def __init__(self, state: Workspace, jobs: JobRunner) -> None:
+    def __init__(self, state: Workspace, jobs: JobRunner, projects: Projects) -> None:
         super().__init__(state, jobs)
         self.open_button = button(
             "Open images…",
@@ -59,7 +60,9 @@ class ImagesPage(Page):
             self.close_button,
         )
         self._empty = label("Nothing is open yet.", "hint")
-        self.arrange(self.open_button, self._empty, self._details)
+        self.missing, self.relink = label(role="advice"), button("Relink…", projects.relink)
+        self.arrange(self.open_button, self.missing, self.relink, self._empty, self._details)
+        state.events.missing.connect(self._refresh)
 
         self.list.currentRowChanged.connect(self._choose)
         for field in self.sizes:
@@ -72,6 +75,10 @@ class ImagesPage(Page):
         documents, document = self.state.documents, self.state.document
         self._details.setVisible(document is not None)
         self._empty.setVisible(document is None)
+        names = ", ".join(entry.name for entry in self.state.missing[:8])
+        advice = f"Moved or changed: {names}. The strokes are kept; find the files to use them."
+        controls.show_text(self.missing, names and advice)
+        self.relink.setVisible(bool(names))
         controls.clear(self._channels)
         if document is None or document not in documents:
             return

@@ -1,0 +1,78 @@
+"""A project as data: where its images are, and all the user's work on them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sepviewer.data.arrays import Array
+from sepviewer.data.bank import Separation
+from sepviewer.data.errors import SepviewerError
+from sepviewer.data.image import PixelClass, Spacing
+from sepviewer.data.model import ModelRecord
+from sepviewer.data.strokes import CELL, Strokes
+
+
+@dataclass(frozen=True, eq=False)
+class StoredStrokes:
+    """`corners` is (n, 4) and `cells` (n, CELL, CELL): see `Strokes`."""
+
+    shape: tuple[int, int, int, int]
+    corners: Array
+    cells: Array
+
+    def __post_init__(self) -> None:
+        count = self.corners.size // 4
+        typed = self.corners.dtype.kind == "i" and self.cells.dtype == np.uint8
+        shaped = (self.corners.shape, self.cells.shape) == ((count, 4), (count, CELL, CELL))
+        if not (typed and shaped) or (self.corners[:, 2:] % CELL).any():
+            raise SepviewerError("Its strokes are damaged.")
+        if ((self.corners < 0) | (self.corners >= self.shape)).any():
+            raise SepviewerError("Its strokes lie outside their image.")
+
+    @classmethod
+    def of(cls, strokes: Strokes) -> "StoredStrokes":
+        corners = sorted(strokes.cells)
+        cells = np.array([strokes.cells[corner] for corner in corners], np.uint8)
+        t, z, y, x = strokes.shape
+        places = np.array(corners, np.int64).reshape(-1, 4)
+        return cls((t, z, y, x), places, cells.reshape(-1, CELL, CELL))
+
+    def strokes(self) -> Strokes:
+        return Strokes(
+            self.shape, dict(zip(map(tuple, self.corners.tolist()), self.cells, strict=True))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ProjectImage:
+    """An image's file is looked for at `relative` to the project, then at `absolute`.
+
+    A sample has neither. `axes` and `spacing` are as the user left them.
+    """
+
+    name: str
+    relative: str | None
+    absolute: str | None
+    fingerprint: str
+    series: int
+    axes: str
+    spacing: Spacing
+    strokes: StoredStrokes
+
+
+@dataclass(frozen=True, eq=False)
+class ProjectRecord:
+    """`settings` are those of training. A bank of the user's is in `filters` or `separable`."""
+
+    images: tuple[ProjectImage, ...]
+    classes: tuple[PixelClass, ...]
+    settings: dict[str, Any]
+    sensitivity: dict[int, float]
+    filters: Array | None
+    separable: Separation | None
+    model: ModelRecord | None
+
+    def __post_init__(self) -> None:
+        if not self.classes:
+            raise SepviewerError("It has no classes.")

@@ -1,0 +1,141 @@
+"""Saving work as a project, opening it again, and finding images that have moved."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.errors import SepviewerError
+from sepviewer.data.image import Image, PixelClass
+from sepviewer.data.project import ProjectImage, ProjectRecord, StoredStrokes
+from sepviewer.data.strokes import Strokes
+from sepviewer.io.archive import validated
+from sepviewer.io.files import reading
+from sepviewer.io.projects import fingerprint, read_project, write_project
+from sepviewer.workflows.images import axes_of, read_image, with_axes
+from sepviewer.workflows.model import Model
+from sepviewer.workflows.progress import Progress
+from sepviewer.workflows.recipe import TrainSettings
+from sepviewer.workflows.samples import SAMPLES
+
+
+@dataclass(frozen=True, eq=False)
+class Painted:
+    """An open image, its strokes, and its file's fingerprint from when it was opened."""
+
+    image: Image
+    strokes: Strokes
+    fingerprint: str
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    """`missing` images were not found. They keep their strokes, and are saved again as they are."""
+
+    images: tuple[Painted, ...]
+    classes: tuple[PixelClass, ...]
+    settings: TrainSettings
+    sensitivity: Mapping[int, float]
+    model: Model | None = None
+    missing: tuple[ProjectImage, ...] = ()
+
+
+def fingerprint_of(image: Image) -> str:
+    return fingerprint(Path(image.source)) if image.source else ""
+
+
+def save_project(path: Path, project: Project) -> None:
+    folder, bank = path.resolve().parent, project.settings.bank
+    entries = [
+        ProjectImage(
+            entry.image.name,
+            _relative(entry.image.source, folder),
+            entry.image.source,
+            entry.fingerprint,
+            entry.image.series,
+            axes_of(entry.image),
+            entry.image.spacing,
+            StoredStrokes.of(entry.strokes),
+        )
+        for entry in project.images
+    ]
+    settings = {k: v for k, v in vars(project.settings).items() if k not in ("bank", "classes")}
+    record = ProjectRecord(
+        (*entries, *project.missing),
+        project.classes,
+        settings,
+        dict(project.sensitivity),
+        bank.filters if isinstance(bank, FilterBank) else None,
+        bank if isinstance(bank, Separation) else None,
+        project.model.record if project.model else None,
+    )
+    write_project(path, record)
+
+
+def open_project(path: Path, progress: Progress | None = None) -> Project:
+    record, progress = read_project(path), progress or Progress()
+    with reading(path, "a sepviewer project"):
+        bank = record.separable if record.filters is None else FilterBank(record.filters, "Saved")
+        settings = dataclasses.replace(validated(TrainSettings, record.settings), bank=bank)
+    found, missing = [], []
+    for index, entry in enumerate(record.images):
+        progress(index / len(record.images))
+        if painted := _find(entry, path.resolve().parent):
+            found.append(painted)
+        else:
+            missing.append(entry)
+    model = Model(record.model) if record.model else None
+    return Project(
+        tuple(found), record.classes, settings, record.sensitivity, model, tuple(missing)
+    )
+
+
+def relink(
+    missing: Sequence[ProjectImage], paths: Sequence[Path]
+) -> tuple[dict[ProjectImage, Painted], list[Path]]:
+    """Match files to missing images by content, in any order; also return those that match none."""
+    found, strangers = {}, []
+    for path in paths:
+        known = fingerprint(path)
+        matches = [entry for entry in missing if entry.fingerprint == known and entry not in found]
+        found.update({entry: _reopened(entry, path) for entry in matches})
+        strangers += [path] * (not matches)
+    return found, strangers
+
+
+def _find(entry: ProjectImage, folder: Path) -> Painted | None:
+    if entry.absolute is None and entry.name in SAMPLES:
+        image = dataclasses.replace(SAMPLES[entry.name]().image, spacing=entry.spacing)
+        return _with_strokes(entry, with_axes(image, entry.axes))
+    for place in filter(None, (entry.relative, entry.absolute)):
+        # Merely looking at a network path can send the user's credentials to its host.
+        if place.replace("\\", "/").startswith("//") and not str(folder).startswith(("//", "\\\\")):
+            continue
+        with contextlib.suppress(SepviewerError, OSError):
+            path = folder / place
+            is_image = path.is_file() or (path.is_dir() and path.name == entry.name)
+            if is_image and fingerprint(path) == entry.fingerprint:
+                return _reopened(entry, path)
+    return None
+
+
+def _reopened(entry: ProjectImage, path: Path) -> Painted:
+    return _with_strokes(
+        entry, read_image(path, entry.series, axes=entry.axes, spacing=entry.spacing)
+    )
+
+
+def _with_strokes(entry: ProjectImage, image: Image) -> Painted:
+    if image.label_shape != entry.strokes.shape:
+        raise SepviewerError(f"{image.name} is not the size that its strokes were painted on.")
+    return Painted(image, entry.strokes.strokes(), entry.fingerprint)
+
+
+def _relative(source: str | None, folder: Path) -> str | None:
+    try:
+        return source and Path(os.path.relpath(source, folder)).as_posix()
+    except ValueError:  # on another drive
+        return None
