@@ -50,6 +50,9 @@ def measure_exposure(patches: Iterable[Array]) -> Exposure:
     block_noise = noise / 3
     low = median - _structure_level(median - values[::-1], 3 * block_noise)
     high = median + _structure_level(values - median, 3 * block_noise)
+    # Blocks of blocks have a third of the noise, and show faint structures that are wide.
+    wide = [_summarise_blocks(_at_least_one_block(block[0]))[2].ravel() for block in blocks]
+    detail = np.concatenate([detail, 3 * _finite(np.concatenate(wide))])
     peak = float(np.partition(detail, -3)[-3]) if len(detail) >= 3 else high - low
     contrast = peak / block_noise if noise else (np.inf if high > low else 0.0)
     return Exposure(median, low, high, noise, contrast)

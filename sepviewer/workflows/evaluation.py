@@ -211,7 +211,7 @@ def _clipped(box: Box, image: Image) -> Box:
 
 def _seconds_per_megapixel(predictor: Predictor) -> float:
     box, times = _clipped(tuple(slice(0, n) for n in _TIMED_BOX), predictor.image), []
-    for _ in range(3):
+    for _ in range(5):
         start = time.perf_counter()
         pixels = math.prod(predictor.classes(0, box).shape)
         times.append(time.perf_counter() - start)

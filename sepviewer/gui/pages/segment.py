@@ -153,7 +153,7 @@ class SegmentPage(Page):
         if state.document is None:
             return "Open an image first."
         if state.style is Style.ERRORS and not state.advice:
-            legend = "Blue is missed, and orange is marked wrongly."
+            legend = "Cyan is missed, and magenta is marked wrongly."
             return legend if state.document.truth else "Errors need a truth mask: see Quality."
         seen_through = state.view and not state.view.is_slice
         return state.advice or "To paint, go back to slices." * bool(seen_through)

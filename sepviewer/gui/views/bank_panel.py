@@ -38,7 +38,7 @@ class BankPanel(QWidget):
         self.convergence = Plot(*shared, "Sweep", "Error, %", {"Error": "accent o"})
         self.learning = Plot(*shared, "Step", "Objective", {"Objective": "accent o"})
         curves = {"Best F": "accent o", "AUC": "third o", "ms per megapixel": "second o"}
-        self.worth = Plot(*shared, "Detail (rank)", "Score", curves, "ms per megapixel", (4, 4))
+        self.worth = Plot(*shared, "Detail (rank)", "Score", curves, "ms per megapixel", (-4, 60))
         plots = {
             "Rank": (self.by_rank, "Click a point to choose its rank. Speed-up is measured here."),
             "Sparsity": (self.by_sparsity, "Click a point to choose its sparsity."),

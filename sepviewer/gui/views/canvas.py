@@ -18,7 +18,7 @@ from sepviewer.workflows.overlay import MISSED, SPURIOUS, Style
 from sepviewer.workflows.painting import MARK
 from sepviewer.workflows.viewing import View, voxel_size
 
-_ERROR_CLASSES = (PixelClass(MISSED, "Missed", "#56b4e9"), PixelClass(SPURIOUS, "Wrong", "#e69f00"))
+_ERROR_CLASSES = (PixelClass(MISSED, "Missed", "#00ffff"), PixelClass(SPURIOUS, "Wrong", "#ff00ff"))
 _LEAST_MAGNIFICATION = 2.5
 
 

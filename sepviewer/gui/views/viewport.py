@@ -179,6 +179,6 @@ class Viewport(QWidget):
 
     def _show_opacity(self) -> None:
         # Thin lines need their full colour to be seen.
-        full = self._state.overlay and self._state.overlay.style is Style.OUTLINED
+        full = self._state.overlay and self._state.overlay.style in (Style.OUTLINED, Style.ERRORS)
         opacity = min(1.0, self._state.opacity * (2 if full else 1))
         self.canvas.show_opacity(opacity, self._state.overlay_shown)
