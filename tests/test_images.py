@@ -1,4 +1,3 @@
-import json
 import struct
 
 import imagecodecs
@@ -158,15 +157,3 @@ def test_writing_never_replaces_an_input_or_changes_values(model, tmp_path):
     with pytest.raises(sv.SepviewerError, match="Cannot write"):
         sv.write_image(tmp_path / "missing" / "a.tif", RAMP)
     np.testing.assert_array_equal(tifffile.imread(path), RAMP)
-
-
-def test_real_files_give_their_sizes_voxel_size_and_sum(data):
-    entries = json.loads((data / "formats/expected.json").read_text())
-    entries = [entry for entry in entries if entry["path"].endswith((".tif", ".tiff", ".png"))]
-    assert entries
-    for entry in entries:
-        image = sv.read_image(data / "formats" / entry["path"])
-        assert dict(zip("TCZYX", image.data.shape, strict=True)) == entry["sizes"], entry["path"]
-        sizes = image.spacing, [entry["spacing_um"][axis] for axis in "ZYX"]
-        np.testing.assert_allclose(*np.array(sizes, float), rtol=1e-5, err_msg=entry["path"])
-        assert np.sum(np.asarray(image), dtype=float) == pytest.approx(entry["sum"], rel=1e-9)

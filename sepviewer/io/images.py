@@ -2,16 +2,30 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from sepviewer.data.arrays import Array, Box
+import numpy as np
+
+from sepviewer.data.arrays import Array, ArrayLike, Box, describe_shape, whole
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
+from sepviewer.io.czi import read_czi
 from sepviewer.io.files import protect_inputs, reading, replacing
+from sepviewer.io.hdf5 import read_hdf5
+from sepviewer.io.imaris import read_imaris
+from sepviewer.io.lif import read_lif
+from sepviewer.io.mrc import read_deltavision, read_mrc
+from sepviewer.io.nd2 import read_nd2
+from sepviewer.io.nifti import read_nifti
+from sepviewer.io.nrrd import read_nrrd
+from sepviewer.io.ome_zarr import is_zarr, read_ome_zarr
+from sepviewer.io.on_disk import EAGER_BYTES, MAX_BYTES, OnDisk
 from sepviewer.io.pictures import read_picture
+from sepviewer.io.slices import stack_slices
 from sepviewer.io.tiff import read_tiff
 from sepviewer.io.tiff_writer import write_tiff
 
@@ -30,18 +44,32 @@ class Format:
     write: Callable[[Path, Image], contextlib.AbstractContextManager[Regions]] | None = None
 
 
+_OME_ZARR = Format("OME-Zarr", (".zarr",), read_ome_zarr)
 FORMATS = (
     Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), read_tiff, write_tiff),
     Format("PNG", (".png",), read_picture),
     Format("JPEG", (".jpg", ".jpeg"), read_picture),
     Format("GIF", (".gif",), read_picture),
+    Format("LSM", (".lsm",), read_tiff),
+    Format("CZI", (".czi",), read_czi),
+    Format("LIF", (".lif",), read_lif),
+    Format("ND2", (".nd2",), read_nd2),
+    Format("DeltaVision", (".dv", ".r3d"), read_deltavision),
+    Format("Imaris", (".ims",), read_imaris),
+    Format("HDF5", (".h5", ".hdf5", ".hdf"), read_hdf5),
+    _OME_ZARR,
+    Format("MRC", (".mrc", ".mrcs", ".map", ".ccp4", ".rec", ".st", ".ali"), read_mrc),
+    Format("NRRD", (".nrrd", ".nhdr"), read_nrrd),
+    Format("NIfTI", (".nii", ".nii.gz"), read_nifti),
 )
 
 
 def read_image(path: Path, series: int = 0, lazy: bool = False) -> Image:
     """Open an image. With `lazy`, even a small one is left on disk where its format allows."""
-    found = _format_of(path)
-    with reading(path, f"a {found.name} image" if found else "an image"):
+    with reading(path, "an image"):
+        found = _folder_format(path) if path.is_dir() else _format_of(path)
+    kind = f"a {found.name} image" if found else "an image"
+    with reading(path, kind):
         path.stat()
         if found is None:
             names = ", ".join(entry.name for entry in FORMATS)
@@ -49,11 +77,13 @@ def read_image(path: Path, series: int = 0, lazy: bool = False) -> Image:
                 f"Its format is not one of {names}. Open it in Fiji and use File > Save As > Tiff."
             )
         image = found.read(path, series, lazy)
+        pixels = _settled(image.data, path, kind, lazy)
     # Fiji keeps a file's description when the user splits its channels.
-    names_fit = len(image.channel_names) == image.channels
+    names_fit = len(image.channel_names) == image.channels and all(image.channel_names)
     return dataclasses.replace(
         image,
-        name=path.name,
+        data=pixels,
+        name=path.name or path.resolve().name,
         source=str(path.resolve()),
         series=series,
         channel_names=image.channel_names if names_fit else (),
@@ -70,6 +100,39 @@ def region_writer(path: Path, like: Image, sources: Sequence[Image] = ()) -> Ite
     protect_inputs(path, [image.source for image in sources])
     with replacing(path) as scratch, found.write(scratch, like) as regions:
         yield regions
+
+
+def _settled(pixels: ArrayLike, path: Path, kind: str, lazy: bool) -> ArrayLike:
+    """Load a small image. Damage found later in a large one is still refused by name."""
+    if isinstance(pixels, np.ndarray):
+        return pixels
+    size = math.prod(pixels.shape) * pixels.dtype.itemsize
+    if size > MAX_BYTES:
+        shape = describe_shape(pixels.shape)
+        raise SepviewerError(f"Its header claims {shape} pixels, over 16 TB: it may be damaged.")
+
+    def read(box: Box) -> Array:
+        with reading(path, kind):
+            return pixels[box]
+
+    guarded = OnDisk(pixels.shape, pixels.dtype, read)
+    return guarded if lazy or size > EAGER_BYTES else guarded.read(whole(pixels.shape))
+
+
+def _folder_format(folder: Path) -> Format:
+    return _OME_ZARR if is_zarr(folder) else Format("stacked", (), _read_slices)
+
+
+def _read_slices(folder: Path, index: int, lazy: bool) -> Image:
+    """Stack the files of the commonest format, so that a preview beside them does no harm."""
+    by_format: dict[Format, list[Path]] = {}
+    for path in sorted(folder.resolve().iterdir()):
+        if (found := _format_of(path)) and not path.name.startswith(".") and path.is_file():
+            by_format.setdefault(found, []).append(path)
+    if not by_format:
+        raise SepviewerError("The folder holds no image files.")
+    files = max(by_format.values(), key=len)
+    return stack_slices(files, index, lambda path: read_image(path, lazy=True))
 
 
 def _format_of(path: Path) -> Format | None:

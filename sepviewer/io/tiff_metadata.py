@@ -11,6 +11,7 @@ from sepviewer.io.calibration import from_resolution, micrometres
 _INFO_KEY = "sepviewer = "
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 _TIFFFILE_IMAGEJ_VERSION = "1.11a"
+_LSM_PLACEHOLDER_METRES = 1e-12  # a single plane states a depth such as 1e-19 m
 
 
 def read_details(tiff: Any, index: int) -> dict[str, Any]:
@@ -18,6 +19,8 @@ def read_details(tiff: Any, index: int) -> dict[str, Any]:
     series = tiff.series[index]
     if series.kind == "ome":
         return _ome_details(tiff.ome_metadata, index)
+    if series.kind == "lsm":
+        return _lsm_details(tiff.lsm_metadata)
     tags = series.keyframe.tags
     y, x = (_pixel_length(tags.valueof(name)) for name in ("YResolution", "XResolution"))
     if imagej := tiff.imagej_metadata:
@@ -82,6 +85,14 @@ def _ome_details(xml: str, index: int) -> dict[str, Any]:
     )
     names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
     return {"spacing": spacing, "channel_names": names if all(names) else ()}
+
+
+def _lsm_details(metadata: dict[str, Any]) -> dict[str, Any]:
+    sizes = (metadata[f"VoxelSize{axis}"] for axis in "ZYX")
+    return {
+        "spacing": [micrometres(s, "m") if s > _LSM_PLACEHOLDER_METRES else None for s in sizes],
+        "channel_names": tuple((metadata.get("ChannelColors") or {}).get("ColorNames", ())),
+    }
 
 
 def _own_details(info: str) -> dict[str, Any]:

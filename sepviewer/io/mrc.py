@@ -1,0 +1,59 @@
+"""Reading MRC and CCP4 maps, and DeltaVision's variant of them."""
+
+import struct
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sepviewer.data.image import Image
+from sepviewer.io.calibration import micrometres
+from sepviewer.io.on_disk import mapped
+from sepviewer.io.series import check_series
+
+_HEADER_BYTES = 1024
+_IMOD_STAMP, _IMOD_STAMP_OFFSET = 1146047817, 152
+
+
+def read_mrc(path: Path, index: int, lazy: bool) -> Image:
+    import mrcfile
+
+    check_series(index, 1)
+    with warnings.catch_warnings():
+        # Much microscope software leaves out the identifiers that the 2014 standard asks for.
+        warnings.simplefilter("ignore", RuntimeWarning)
+        with mrcfile.mrcfile.MrcFile(path, permissive=True, header_only=True) as file:
+            header = file.header
+    shape = mrcfile.utils.data_shape_from_header(header)
+    dtype = np.uint8 if _is_unsigned(header) else mrcfile.utils.data_dtype_from_header(header)
+    pixels = mapped(path, shape, dtype, _HEADER_BYTES + int(header.nsymbt))
+    order = [int(header.maps), int(header.mapr), int(header.mapc)]
+    axes = "".join("XYZ"[n - 1] for n in order) if sorted(order) == [1, 2, 3] else "ZYX"
+    z, y, x = (
+        micrometres(float(header.cella[axis]) / samples, "angstrom") if samples > 0 else None
+        for axis, samples in zip("zyx", map(int, (header.mz, header.my, header.mx)), strict=True)
+    )
+    has_depth = header.ispg != 0 or header.mz > 1  # otherwise a stack of separate pictures
+    return Image.from_array(pixels, ("T" + axes)[-len(shape) :], (z if has_depth else None, y, x))
+
+
+def read_deltavision(path: Path, index: int, lazy: bool) -> Image:
+    import mrc
+
+    check_series(index, 1)
+    with mrc.DVFile(path) as file:
+        pixels = mapped(path, file.shape, file.dtype, _HEADER_BYTES + file.hdr.ext_hdr_len)
+        waves = [getattr(file.hdr, f"wave{n}", 0) for n in range(1, file.sizes["C"] + 1)]
+        return Image.from_array(
+            pixels,
+            file.axes,
+            [micrometres(getattr(file.voxel_size, axis), "um") for axis in "zyx"],
+            channel_names=tuple(f"{wave} nm" if wave else "" for wave in waves),
+        )
+
+
+def _is_unsigned(header: Any) -> bool:
+    """Bytes are signed by the standard, but IMOD's are so only where it sets a flag."""
+    stamp, flags = struct.unpack_from("<ii", header.tobytes(), _IMOD_STAMP_OFFSET)
+    return header.mode == 0 and stamp == _IMOD_STAMP and not flags & 1

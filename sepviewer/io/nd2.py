@@ -1,0 +1,52 @@
+"""Reading Nikon ND2. Each stage position is a series."""
+
+import contextlib
+import threading
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sepviewer.data.arrays import Array, Box
+from sepviewer.data.image import Image
+from sepviewer.io.calibration import micrometres
+from sepviewer.io.on_disk import in_parts
+from sepviewer.io.series import at_position, check_series, count_positions
+
+
+def read_nd2(path: Path, index: int, lazy: bool) -> Image:
+    import nd2
+
+    with contextlib.ExitStack() as opened:
+        file = opened.enter_context(nd2.ND2File(path))
+        loops = {axis: size for axis, size in file.sizes.items() if axis not in "CYXS"}
+        counts, axes = tuple(loops.values()), "".join(loops)
+        notes = check_series(index, count_positions(axes, counts))
+        channels, height, width, samples = (file.sizes.get(axis, 1) for axis in "CYXS")
+        lock = threading.Lock()
+
+        def read_plane(at: tuple[int, ...], box: Box) -> Array:
+            number = int(np.ravel_multi_index(at[:-1], counts)) if counts else 0
+            channel, sample = divmod(at[-1], samples)
+            with lock:
+                frame = file.read_frame(number).reshape(channels, height, width, samples)
+                # Colour is stored as blue, green, red.
+                return frame[channel, ..., -1 - sample][box].copy()
+
+        details = _details(file)
+        stored = in_parts((*counts, channels * samples), (height, width), file.dtype, read_plane)
+        weakref.finalize(stored, opened.pop_all().close)
+    return Image.from_array(*at_position(stored, axes + "CYX", index), notes=notes, **details)
+
+
+def _details(file: Any) -> dict[str, Any]:
+    channels = getattr(file.metadata, "channels", None)
+    if not channels:
+        return {}
+    # The library reports 1 µm for an axis that is not calibrated.
+    sizes = zip(channels[0].volume.axesCalibration, channels[0].volume.axesCalibrated, strict=True)
+    return {
+        "spacing": [micrometres(size, "um") if known else None for size, known in sizes][::-1],
+        "channel_names": tuple(entry.channel.name for entry in channels),
+    }

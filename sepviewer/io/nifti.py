@@ -1,0 +1,48 @@
+"""Reading NIfTI-1 and -2 as stored: i, j and k are x, y and z, whatever the orientation."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from sepviewer.data.image import Image
+from sepviewer.io.calibration import micrometres
+from sepviewer.io.on_disk import OnDisk, impossible_size, mapped
+from sepviewer.io.series import check_series
+
+_MAX_GZIP_RATIO = 1032
+_UNITS = {1: "m", 2: "mm", 3: "um"}
+_SPACE_UNIT_BITS = 0b111
+
+
+def read_nifti(path: Path, index: int, lazy: bool) -> Image:
+    import nibabel
+
+    check_series(index, 1)
+    file = nibabel.load(path, mmap=False)
+    proxy, held = file.dataobj, path.stat().st_size
+    shape, axes = proxy.shape[::-1], "XYZTC"[: proxy.ndim][::-1]
+    stored: Any
+    if path.suffix.lower() != ".gz":
+        stored = mapped(path, shape, proxy.dtype, proxy.offset)
+    elif math.prod(shape) * proxy.dtype.itemsize > held * _MAX_GZIP_RATIO:
+        raise impossible_size(shape, held)
+    else:
+        stored = proxy.get_unscaled().T  # one stream, which cannot be read by region
+
+    pixels = stored
+    if stored.dtype.names:  # red, green, blue and perhaps alpha
+        axes += "C"
+        pixels = OnDisk(
+            (*shape, 3),
+            np.uint8,
+            lambda box: structured_to_unstructured(stored[box[:-1]])[..., box[-1]],
+        )
+    elif (proxy.slope, proxy.inter) != (1, 0):
+        dtype = np.result_type(stored.dtype, np.float32)
+        pixels = OnDisk(shape, dtype, lambda box: stored[box] * float(proxy.slope) + proxy.inter)
+    unit = _UNITS.get(int(file.header["xyzt_units"]) & _SPACE_UNIT_BITS)
+    spacing = [micrometres(size, unit) for size in file.header.get_zooms()[:3]]
+    return Image.from_array(pixels, axes, spacing[::-1])

@@ -1,0 +1,83 @@
+"""Reading OME-Zarr 0.4 and 0.5 at full resolution. A plate's fields are series."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sepviewer.data.errors import SepviewerError
+from sepviewer.data.image import Image
+from sepviewer.io.calibration import micrometres
+from sepviewer.io.series import bare_axes, check_series, name_axes
+
+_TYPES = {"time": "T", "channel": "C"}
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def read_ome_zarr(path: Path, index: int, lazy: bool) -> Image:
+    import zarr
+
+    root = zarr.open(zarr.storage.LocalStore(path.resolve(), read_only=True), mode="r")
+    if isinstance(root, zarr.Array):
+        check_series(index, 1)
+        axes, notes = name_axes(bare_axes(root.shape), root.shape)
+        return Image.from_array(_without_code(root), axes, notes=notes)
+
+    series = list(_pyramids(root))
+    notes = check_series(index, len(series))
+    group, pyramid = series[index]
+    level = pyramid["datasets"][0]
+    array = _without_code(group[level["path"]])
+    # Before 0.4, axes were bare names, or were left out and always five.
+    entries = [{"name": a} if isinstance(a, str) else a for a in pyramid.get("axes", "tczyx")]
+    axes, guesses = name_axes("".join(map(_axis_code, entries)), array.shape)
+    scales = [1.0] * len(axes)
+    for owner in (level, pyramid):
+        for step in owner.get("coordinateTransformations") or ():
+            if "scale" in step:
+                scales = [a * b for a, b in zip(scales, step["scale"], strict=True)]
+    sizes = {
+        axis: micrometres(scale, entry.get("unit"))
+        for axis, scale, entry in zip(axes, scales, entries, strict=True)
+    }
+    channels = (_attributes(group).get("omero") or {}).get("channels", ())
+    return Image.from_array(
+        array,
+        axes,
+        [sizes.get(axis) for axis in "ZYX"],
+        channel_names=tuple(str(channel.get("label") or "") for channel in channels),
+        notes=guesses + notes,
+    )
+
+
+def _attributes(group: Any) -> dict[str, Any]:
+    return group.attrs.get("ome", group.attrs)
+
+
+def _pyramids(group: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The images in a group: its own, a plate's, a well's, or those that bioformats2raw numbers."""
+    attributes = _attributes(group)
+    if "multiscales" in attributes:
+        yield from ((group, pyramid) for pyramid in attributes["multiscales"])
+        return
+    listed = attributes.get("plate", {}).get("wells") or attributes.get("well", {}).get("images")
+    numbered = itertools.takewhile(group.__contains__, map(str, itertools.count()))
+    for name in [entry["path"] for entry in listed] if listed else numbered:
+        if hasattr(member := group[name], "groups"):
+            yield from _pyramids(member)
+
+
+def _axis_code(entry: dict[str, Any]) -> str:
+    name = entry["name"].upper()
+    return _TYPES.get(entry.get("type", ""), name if len(name) == 1 else "?")
+
+
+def _without_code(array: Any) -> Any:
+    """Zarr lets an array name pickle as its codec, and decoding a chunk would then run code."""
+    description = {k: v for k, v in array.metadata.to_dict().items() if k != "attributes"}
+    if "pickle" in repr(description).lower():
+        raise SepviewerError("Its chunks are pickled, and reading them could run code.")
+    return array
