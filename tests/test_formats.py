@@ -1,10 +1,355 @@
 import json
+import shutil
+import struct
+from concurrent.futures import ThreadPoolExecutor
 
+import h5py
+import mrcfile
+import nibabel
+import nrrd
 import numpy as np
 import pytest
+import tifffile
+import zarr
+from pylibCZIrw import czi
 
 import sepviewer as sv
 from sepviewer.io import images
+
+pytestmark = pytest.mark.filterwarnings("ignore:`json_encoders` is deprecated")  # within nd2
+
+MOVIE = np.random.default_rng(0).integers(0, 4096, (2, 2, 3, 10, 12), np.uint16)
+STACK = MOVIE[0, 0]
+SPACING = (2, 0.5, 0.25)
+NAMES = ("DAPI", "µ-GFP")
+
+
+def write_czi(path):
+    with czi.create_czi(str(path)) as file:
+        for t, c, z in np.ndindex(MOVIE.shape[:3]):
+            for x in (0, 6):
+                tile = MOVIE[t, c, z, :, x : x + 6, None].copy()
+                file.write(tile, (x - 40, 7), {"T": t, "C": c, "Z": z})
+        file.write_metadata(
+            channel_names=dict(enumerate(NAMES)), scale_z=2e-6, scale_y=5e-7, scale_x=2.5e-7
+        )
+
+
+def write_lif(path):
+    """Stored as T, Z, C, Y, X, with rows padded."""
+    stored = np.pad(MOVIE, [(0, 0)] * 4 + [(0, 2)]).transpose(0, 2, 1, 3, 4).copy()
+    t, z, c, y, x = stored.strides
+    channels = "".join(
+        f'<ChannelDescription DataType="0" ChannelTag="0" Resolution="12" Min="0" Max="4095" '
+        f'NameOfMeasuredQuantity="" Unit="" LUTName="{name}" IsLUTInverted="0" '
+        f'BytesInc="{n * c}" BitInc="0"/>'
+        for n, name in enumerate(NAMES)
+    )
+    axes = [(12, 2.5e-7, x), (10, 5e-7, y), (3, -2e-6, z), (2, 1, t)]
+    dimensions = "".join(
+        f'<DimensionDescription DimID="{n}" NumberOfElements="{size}" Origin="0" Unit="m" '
+        f'Length="{(size - 1) * step}" BytesInc="{stride}" BitInc="0"/>'
+        for n, (size, step, stride) in enumerate(axes, 1)
+    )
+    xml = (
+        '<LMSDataContainerHeader Version="2"><Element Name="project"><Children><Element Name="a">'
+        f"<Data><Image><ImageDescription><Channels>{channels}</Channels>"
+        f"<Dimensions>{dimensions}</Dimensions></ImageDescription></Image></Data>"
+        f'<Memory Size="{stored.nbytes}" MemoryBlockID="b"/>'
+        "</Element></Children></Element></LMSDataContainerHeader>"
+    )
+    head = struct.pack("<IIBI", 0x70, 2 * len(xml) + 5, 0x2A, len(xml)) + xml.encode("utf-16-le")
+    block = struct.pack("<IIBQBI", 0x70, 16, 0x2A, stored.nbytes, 0x2A, 1) + b"b\0"
+    path.write_bytes(head + block + stored.tobytes())
+
+
+def write_lsm(path, positions=1):
+    info = np.zeros((), tifffile.TIFF.CZ_LSMINFO)
+    info["MagicNumber"], info["StructureSize"], info["ScanType"] = 0x0400494C, info.nbytes, 6
+    for axis, size in zip(("Time", "Channels", "Z", "Y", "X"), MOVIE.shape, strict=True):
+        info[f"Dimension{axis}"] = size
+    for axis, size in zip("ZYX", SPACING, strict=True):
+        info[f"VoxelSize{axis}"] = size * 1e-6
+    info["DimensionP"] = positions
+    tags = [(34412, "B", info.nbytes, info.tobytes(), False)]
+    layout = {"planarconfig": "separate", "metadata": None}
+    with tifffile.TiffWriter(path) as file:
+        for p, t, z in np.ndindex(positions, 2, 3):
+            file.write(MOVIE[t, :, z] + p, extratags=() if p or t or z else tags, **layout)
+            file.write(np.zeros((3, 4, 4), np.uint8), photometric="rgb", subfiletype=1, **layout)
+    # Zeiss stores two channels' bit depths behind an offset, although they would fit in the tag.
+    content, entry = path.read_bytes(), struct.pack("<HHI", 258, 3, 2)
+    depths = struct.pack("<HH", 16, 16)
+    path.write_bytes(
+        content.replace(entry + depths, entry + struct.pack("<I", len(content))) + depths
+    )
+
+
+def write_oif(path):
+    (folder := path.with_suffix(".oif.files")).mkdir()
+    for t, c, z in np.ndindex(MOVIE.shape[:3]):
+        tifffile.imwrite(folder / f"s_C{c + 1:03}Z{z + 1:03}T{t + 1:03}.tif", MOVIE[t, c, z])
+    tifffile.imwrite(folder / "s_C001-R001.tif", STACK[0, :4])
+    lines = [
+        *("[ProfileSaveInfo]", 'Name="a"', 'Version="2.0.0.0"'),
+        *("[Axis Parameter Common]", 'AxisOrder="XYCZT"'),
+        *("[Axis 3 Parameters Common]", 'AxisCode="Z"', "MaxSize=3", "Interval=2000.0"),
+        *('PixUnit="nm"', "[Reference Image Parameter]", "HeightConvertValue=0.5"),
+        *('HeightUnit="um"', "WidthConvertValue=0.25", 'WidthUnit="um"'),
+        *(f'[Channel {n} Parameters]\r\nCH Name="{name}"' for n, name in enumerate(NAMES, 1)),
+    ]
+    path.write_bytes(("\ufeff" + "\r\n".join(lines)).encode("utf-16-le"))
+
+
+def write_deltavision(path):
+    header = bytearray(1024)
+    struct.pack_into(">4i24x3f", header, 0, 12, 10, 12, 6, *SPACING[::-1])
+    struct.pack_into(">H", header, 96, 0xC0A0)
+    struct.pack_into(">2h12x3h", header, 180, 2, 1, 2, 435, 525)
+    path.write_bytes(header + MOVIE.transpose(0, 2, 1, 3, 4).astype(">u2").tobytes())
+
+
+def write_imaris(path):
+    def describe(group, **texts):
+        for key, text in texts.items():
+            group.attrs[key] = np.frombuffer(str(text).encode(), "S1")
+
+    with h5py.File(path, "w") as file:
+        for t, c in np.ndindex(2, 2):
+            group = file.create_group(f"DataSet/ResolutionLevel 0/TimePoint {t}/Channel {c}")
+            group["Data"] = np.pad(MOVIE[t, c], (0, 4))
+            describe(group, ImageSizeZ=3, ImageSizeY=10, ImageSizeX=12)
+            describe(file.require_group(f"DataSetInfo/Channel {c}"), Name=NAMES[c])
+        image = file.create_group("DataSetInfo/Image")
+        describe(
+            image, ExtMin0=-1, ExtMin1=0, ExtMin2=0, ExtMax0=2, ExtMax1=5, ExtMax2=6, Unit="um"
+        )
+
+
+def write_hdf5(path):
+    with h5py.File(path, "w") as file:
+        dataset = file.create_dataset("a/b", data=MOVIE.transpose(0, 4, 3, 2, 1), compression=1)
+        steps = dict(zip("zyx", SPACING, strict=True))
+        tags = [{"key": key, "resolution": steps.get(key, 0)} for key in "txyzc"]
+        dataset.attrs["axistags"] = json.dumps({"axes": tags})
+        dataset.attrs["axis_units"] = json.dumps(dict.fromkeys("zyx", "micrometer"))
+
+
+def add_pyramid(group, pixels=MOVIE):
+    group.create_array("full", data=pixels, chunks=(1, 1, 2, 4, 4))
+    pyramid = {
+        "axes": [{"name": "t", "type": "time"}, {"name": "stain", "type": "channel"}]
+        + [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"],
+        "datasets": [
+            {"path": "full", "coordinateTransformations": [{"scale": [1, 1, *SPACING]}]},
+        ],
+        "coordinateTransformations": [{"type": "scale", "scale": [1, 1, 1000, 1000, 1000]}],
+    }
+    ome = {"multiscales": [pyramid], "omero": {"channels": [{"label": name} for name in NAMES]}}
+    group.attrs.update(ome if group.metadata.zarr_format == 2 else {"ome": ome})
+
+
+def write_zarr(path):
+    add_pyramid(zarr.open_group(path, zarr_format=2 if path.suffix else 3))
+
+
+def write_mrc(path):
+    with mrcfile.new(path, MOVIE[:, 0].copy()) as file:
+        file.voxel_size = tuple(1e4 * size for size in SPACING[::-1])
+
+
+def write_nrrd(path):
+    header = {
+        "encoding": "gzip" if "gzip" in path.name else "raw",
+        "kinds": ["list", "domain", "domain", "domain"],
+        "space dimension": 3,
+        "space directions": [[np.nan] * 3, [0, -0.25, 0], [0.3, 0, 0.4], [0, 0, 2]],
+        "space units": ["um"] * 3,
+    }
+    nrrd.write(str(path), np.moveaxis(MOVIE[0], 0, -1), header, index_order="C")
+
+
+def write_nifti(path):
+    file = nibabel.Nifti1Image(MOVIE.transpose(4, 3, 2, 0, 1), np.diag([*SPACING[::-1], 1]))
+    file.header.set_xyzt_units("micron")
+    file.to_filename(path)
+
+
+GENERATED = {
+    "a.czi": (write_czi, MOVIE, NAMES),
+    "a.lif": (write_lif, MOVIE, NAMES),
+    "a.lsm": (write_lsm, MOVIE, ()),
+    "a.oif": (write_oif, MOVIE, NAMES),
+    "a.dv": (write_deltavision, MOVIE, ("435 nm", "525 nm")),
+    "a.ims": (write_imaris, MOVIE, NAMES),
+    "a.h5": (write_hdf5, MOVIE, ()),
+    "v4.ome.zarr": (write_zarr, MOVIE, NAMES),
+    "v5": (write_zarr, MOVIE, NAMES),
+    "a.mrc": (write_mrc, MOVIE[:, :1], ()),
+    "a.nrrd": (write_nrrd, MOVIE[:1], ()),
+    "a.nhdr": (write_nrrd, MOVIE[:1], ()),
+    "gzip.nrrd": (write_nrrd, MOVIE[:1], ()),
+    "a.nii": (write_nifti, MOVIE, ()),
+    "a.nii.gz": (write_nifti, MOVIE, ()),
+}
+
+
+@pytest.mark.parametrize("name", GENERATED)
+def test_a_generated_file_reads_whole_and_by_region_from_threads(tmp_path, name):
+    write, pixels, names = GENERATED[name]
+    (folder := tmp_path / "细胞 é").mkdir()
+    write(path := folder / name)
+    image = sv.read_image(path)
+    np.testing.assert_array_equal(image.data, pixels, strict=True)
+    assert (image.spacing, image.channel_names) == (pytest.approx(SPACING), names)
+
+    stored = images.read_image(path, lazy=True).data
+    assert isinstance(stored, np.ndarray) == ("gz" in name)
+    regions = [np.s_[-1, :, n % 3 :, n % 7 :: 2, n % 11 :: 3] for n in range(24)]
+    with ThreadPoolExecutor(4) as pool:
+        for region, block in zip(regions, pool.map(stored.__getitem__, regions), strict=True):
+            np.testing.assert_array_equal(block, pixels[region])
+    with pytest.raises(sv.SepviewerError, match="has 1 series"):
+        sv.read_image(path, 1)
+
+
+@pytest.mark.parametrize("kept", [0.02, 0.5, 0.9])
+@pytest.mark.parametrize("name", sorted({*GENERATED} - {"a.oif", "a.nhdr", "v4.ome.zarr", "v5"}))
+def test_a_truncated_file_is_refused_by_name(tmp_path, name, kept):
+    GENERATED[name][0](path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(sv.SepviewerError, match=f"{name}.*(truncated|damaged)"):
+        sv.read_image(path)
+
+
+@pytest.mark.parametrize("suffix", [entry.suffixes[0] for entry in images.FORMATS])
+def test_text_under_an_images_name_is_refused(tmp_path, suffix):
+    (path := tmp_path / f"notes{suffix}").write_text("some notes\n" * 200)
+    with pytest.raises(sv.SepviewerError, match=f"notes{suffix}"):
+        sv.read_image(path)
+
+
+def test_czi_scenes_are_series_and_colour_is_red_first(tmp_path):
+    colour = np.moveaxis(STACK, 0, -1)[..., ::-1].copy()
+    with czi.create_czi(str(path := tmp_path / "a.czi")) as file:
+        file.write(colour[:4].copy(), scene=0)
+        file.write(colour, (100, 0), scene=1)
+    image = sv.read_image(path, 1)
+    np.testing.assert_array_equal(image.data[0, :, 0], STACK)
+    assert image.spacing == (None, None, None)
+    assert "2 series" in image.notes[0]
+
+
+def test_lsm_positions_are_series_and_thumbnails_are_not(tmp_path):
+    write_lsm(path := tmp_path / "a.lsm", positions=3)
+    image = sv.read_image(path, 2)
+    np.testing.assert_array_equal(image, MOVIE + 2)
+    assert "3 series" in image.notes[0]
+
+
+def test_slices_stack_in_numeric_order_beside_clutter(tmp_path):
+    for n in range(1, 13):
+        tifffile.imwrite(tmp_path / (f"z{n}.tif" if n % 3 else f"Z{n}.TIF"), STACK[0] * 0 + n)
+    for name in ("Thumbs.db", "._z1.tif", "preview.png"):
+        (tmp_path / name).write_text("clutter")
+    assert sv.read_image(tmp_path).data[0, 0, :, 0, 0].tolist() == list(range(1, 13))
+
+    tifffile.imwrite(tmp_path / "z5.tif", STACK[0, :4])
+    unopened = images.read_image(tmp_path, lazy=True)
+    assert unopened.data[0, 0, 11, 0, 0] == 12
+    with pytest.raises(sv.SepviewerError, match=r"slices differ.*z5\.tif"):
+        unopened.data[0, 0, 4]
+
+
+def test_slices_take_their_axes_from_their_names(tmp_path):
+    with pytest.raises(sv.SepviewerError, match="no image files"):
+        sv.read_image(tmp_path)
+    for t, c, z in np.ndindex(MOVIE.shape[:3]):
+        tifffile.imwrite(tmp_path / f"mouse7_t{t}_z{z + 9}_ch{c:02}.tif", MOVIE[t, c, z])
+    np.testing.assert_array_equal(sv.read_image(tmp_path), MOVIE)
+
+
+def test_a_folder_of_stacks_is_a_movie(tmp_path):
+    for t, frame in enumerate(MOVIE):
+        sv.write_image(tmp_path / f"{t}.tif", sv.Image(frame[None], SPACING, channel_names=NAMES))
+    image = sv.read_image(tmp_path)
+    np.testing.assert_array_equal(image, MOVIE)
+    assert (image.spacing, image.channel_names) == (SPACING, NAMES)
+
+
+def test_the_fields_of_a_plate_are_series(tmp_path):
+    plate = zarr.open_group(tmp_path, zarr_format=2)
+    plate.attrs["plate"] = {"wells": [{"path": "A/1"}, {"path": "B/1"}]}
+    for n, row in enumerate("AB"):
+        well = plate.create_group(f"{row}/1", attributes={"well": {"images": [{"path": "f"}]}})
+        add_pyramid(well.create_group("f"), MOVIE + n)
+    np.testing.assert_array_equal(sv.read_image(tmp_path, 1), MOVIE + 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"compressor": {"id": "pickle"}}, "pickle"), ({"shape": [2**25, 2**25]}, "header claims")],
+)
+def test_a_zarr_array_that_is_unsafe_to_read_is_refused(tmp_path, change, cause):
+    zarr.create_array(tmp_path, data=STACK[0], zarr_format=2)
+    description = tmp_path / ".zarray"
+    description.write_text(json.dumps(json.loads(description.read_text()) | change))
+    with pytest.raises(sv.SepviewerError, match=cause):
+        sv.read_image(tmp_path)
+
+
+def test_hdf5_datasets_are_series_but_other_files_are_not_read(tmp_path):
+    write_hdf5(tmp_path / "other.h5")
+    STACK.tofile(raw := tmp_path / "other.raw")
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["a_link"] = h5py.ExternalLink("other.h5", "a/b")
+        file["b_plain"] = STACK
+        file.create_dataset("c_outside", STACK.shape, "u2", external=str(raw))
+    image = sv.read_image(path)
+    np.testing.assert_array_equal(image.data[0, 0], STACK)
+    assert all(part in " ".join(image.notes) for part in ("3 as Z", "2 series", "b_plain"))
+    with pytest.raises(sv.SepviewerError, match="in other files"):
+        sv.read_image(path, 1)
+
+
+def test_a_detached_nrrd_header_stays_in_its_folder(tmp_path):
+    write_nrrd(header := tmp_path / "a.nhdr")
+    (moved := tmp_path / "b" / "a.nhdr").parent.mkdir()
+    shutil.copy(header, moved)
+    with pytest.raises(sv.SepviewerError, match=r"a\.raw, which is missing"):
+        sv.read_image(moved)
+    moved.write_text(header.read_text().replace("a.raw", "../a.raw"))
+    with pytest.raises(sv.SepviewerError, match="outside its folder"):
+        sv.read_image(moved)
+
+
+def test_mrc_follows_its_axis_order_and_imods_unsigned_bytes(tmp_path):
+    pixels = STACK.astype(np.uint8)
+    with mrcfile.new(path := tmp_path / "a.mrc", pixels.view(np.int8)) as file:
+        file.header.mapc, file.header.mapr = 2, 1
+    content = bytearray(path.read_bytes())
+    content[152:156] = b"IMOD"
+    path.write_bytes(content)
+    np.testing.assert_array_equal(sv.read_image(path).data[0, 0], pixels.swapaxes(1, 2))
+
+
+def test_nifti_values_are_scaled_and_colours_are_channels(tmp_path):
+    file = nibabel.Nifti2Image(STACK[0].T, None)
+    file.header.set_slope_inter(0.5, -3)
+    file.to_filename(path := tmp_path / "a.nii")
+    np.testing.assert_array_equal(sv.read_image(path).data[0, 0, 0], STACK[0] / 2 - 3)
+    colours = np.rec.fromarrays([STACK.T.astype("u1") // n for n in (1, 2, 3)], names="R,G,B")
+    nibabel.Nifti1Image(np.array(colours, [(c, "u1") for c in "RGB"]), None).to_filename(path)
+    np.testing.assert_array_equal(sv.read_image(path).data[0, 1], STACK.astype("u1") // 2)
+
+
+def test_real_files_name_their_channels_and_are_refused_when_cut(data, tmp_path):
+    for name in ("nikon_cluster.nd2", "zeiss_test.lsm", "leica_xz.lif", "zeiss_tiles_z.czi"):
+        path = data / "formats" / name
+        assert sv.read_image(path).channel_names, name
+        (tmp_path / name).write_bytes(path.read_bytes()[: path.stat().st_size // 4])
+        with pytest.raises(sv.SepviewerError, match=f"{name}.*(truncated|damaged)"):
+            sv.read_image(tmp_path / name)
 
 
 def test_real_files_give_their_sizes_voxel_size_and_sum(data):

@@ -58,6 +58,6 @@ def _is_image(node: Any) -> bool:
 def _spacing(dataset: Any, tags: list[dict[str, Any]]) -> list[float | None]:
     if "element_size_um" in dataset.attrs:  # from Fiji's HDF5 plug-in, as z, y, x
         return [micrometres(size, "um") for size in dataset.attrs["element_size_um"]]
-    units = json.loads(dataset.attrs.get("axis_units", "{}"))
+    units = json.loads(dataset.attrs.get("axis_units", "{}")) if tags else {}
     sizes = {tag["key"]: micrometres(tag.get("resolution"), units.get(tag["key"])) for tag in tags}
     return [sizes.get(axis) for axis in "zyx"]

@@ -22,6 +22,7 @@ from sepviewer.io.mrc import read_deltavision, read_mrc
 from sepviewer.io.nd2 import read_nd2
 from sepviewer.io.nifti import read_nifti
 from sepviewer.io.nrrd import read_nrrd
+from sepviewer.io.olympus import read_olympus
 from sepviewer.io.ome_zarr import is_zarr, read_ome_zarr
 from sepviewer.io.on_disk import EAGER_BYTES, MAX_BYTES, OnDisk
 from sepviewer.io.pictures import read_picture
@@ -42,24 +43,28 @@ class Format:
     suffixes: tuple[str, ...]
     read: Callable[[Path, int, bool], Image]
     write: Callable[[Path, Image], contextlib.AbstractContextManager[Regions]] | None = None
+    article: str = "a"
 
 
-_OME_ZARR = Format("OME-Zarr", (".zarr",), read_ome_zarr)
+_OME_ZARR = Format("OME-Zarr", (".zarr",), read_ome_zarr, article="an")
 FORMATS = (
     Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), read_tiff, write_tiff),
     Format("PNG", (".png",), read_picture),
     Format("JPEG", (".jpg", ".jpeg"), read_picture),
     Format("GIF", (".gif",), read_picture),
-    Format("LSM", (".lsm",), read_tiff),
+    Format("LSM", (".lsm",), read_tiff, article="an"),
     Format("CZI", (".czi",), read_czi),
     Format("LIF", (".lif",), read_lif),
-    Format("ND2", (".nd2",), read_nd2),
+    Format("ND2", (".nd2",), read_nd2, article="an"),
+    Format("Olympus", (".oib", ".oif"), read_olympus, article="an"),
     Format("DeltaVision", (".dv", ".r3d"), read_deltavision),
-    Format("Imaris", (".ims",), read_imaris),
-    Format("HDF5", (".h5", ".hdf5", ".hdf"), read_hdf5),
+    Format("Imaris", (".ims",), read_imaris, article="an"),
+    Format("HDF5", (".h5", ".hdf5", ".hdf"), read_hdf5, article="an"),
     _OME_ZARR,
-    Format("MRC", (".mrc", ".mrcs", ".map", ".ccp4", ".rec", ".st", ".ali"), read_mrc),
-    Format("NRRD", (".nrrd", ".nhdr"), read_nrrd),
+    Format(
+        "MRC", (".mrc", ".mrcs", ".map", ".ccp4", ".rec", ".st", ".ali"), read_mrc, article="an"
+    ),
+    Format("NRRD", (".nrrd", ".nhdr"), read_nrrd, article="an"),
     Format("NIfTI", (".nii", ".nii.gz"), read_nifti),
 )
 
@@ -68,7 +73,7 @@ def read_image(path: Path, series: int = 0, lazy: bool = False) -> Image:
     """Open an image. With `lazy`, even a small one is left on disk where its format allows."""
     with reading(path, "an image"):
         found = _folder_format(path) if path.is_dir() else _format_of(path)
-    kind = f"a {found.name} image" if found else "an image"
+    kind = f"{found.article} {found.name} image" if found else "an image"
     with reading(path, kind):
         path.stat()
         if found is None:
