@@ -149,6 +149,14 @@ def test_a_bad_pixel_spoils_only_its_surroundings(model, scene, fault):
     assert changed.sum() <= 5
 
 
+@pytest.mark.parametrize(("box", "value"), [(np.s_[5:17, 5:17], 65535), (np.s_[:, :20], 0)])
+def test_a_speck_or_a_blank_border_leaves_the_rest_alone(model, box, value):
+    pixels, truth = discs((300, 300), seed=2, count=80)
+    pixels = pixels.astype("u2") + 100
+    pixels[box] = value
+    assert f_measure(structure(model, pixels)[:, 60:], truth[:, 60:]) > 0.9
+
+
 def test_nan_pixels_are_masked_in_training_and_in_any_tiling(scene):
     pixels, truth = scene[0].astype("f4"), scene[1]
     gaps = np.random.default_rng(0).random(pixels.shape) < 0.03
@@ -174,6 +182,7 @@ def test_a_stack_that_is_nearly_all_zeros():
         lambda rng: rng.normal(1000, 90, (300, 300)) + np.linspace(0, 60, 300),
         lambda rng: rng.poisson(0.3, (300, 300)),
         lambda rng: ndimage.gaussian_filter(rng.normal(30, 12, (300, 300)), 0.7),
+        lambda rng: ndimage.gaussian_filter(rng.normal(30, 12, (300, 300)), 1.5),
     ],
 )
 def test_an_empty_well_has_no_objects(model, noise):

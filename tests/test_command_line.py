@@ -86,6 +86,10 @@ def test_files_are_replaced_only_on_request_and_originals_never(run):
     Path("other/a.tif").write_bytes(original)
     assert "not a result" in run("predict model a.tif -o other --overwrite", 1)
     assert "is an input" in run("train a.tif --labels strokes.tif -o a.tif --overwrite", 1)
+    with pytest.raises(sv.SepviewerError, match="named as an image"):
+        sv.load_model("model").save("a.tif")
+    run("separate 3d --rank 2 -o b_sep_2.txt")
+    assert "is an input" in run("separate b_weigths_2.txt -o b_sep_2.txt --overwrite", 1)
     assert Path("a.tif").read_bytes() == Path("other/a.tif").read_bytes() == original
 
 

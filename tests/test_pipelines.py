@@ -161,7 +161,9 @@ def saved_as(kind, array, tmp_path, **options):
     [
         lambda t, _: t.astype("u2") * 65535,
         lambda t, _: t.astype("f4"),
-        lambda t, _: ndimage.label(t)[0] * 3 + t * np.indices(t.shape)[1],
+        lambda t, _: ndimage.label(t)[0],
+        lambda t, _: t * (1 + np.indices(t.shape)[1] // 6 + 30 * (np.indices(t.shape)[0] // 6)),
+        lambda t, path: saved_as("png", np.dstack([t | ~t, ~t, ~t]).astype("u1") * 255, path),
         lambda t, path: saved_as("jpg", t * np.uint8(255), path, quality=90),
         lambda t, path: saved_as(
             "png", np.dstack([t * np.uint8(255), 0 * t, t]).astype("u1"), path
@@ -174,6 +176,21 @@ def saved_as(kind, array, tmp_path, **options):
 def test_masks_as_people_save_them(scene, tmp_path, make):
     (strokes,) = masks_as_strokes([make(scene[1], tmp_path)], None, [sv.Image.from_array(scene[0])])
     np.testing.assert_array_equal(strokes[0, 0], scene[1] + 1)
+
+
+def test_masks_of_different_kinds_go_together(scene):
+    truth = scene[1]
+    masks = [ndimage.label(truth)[0], truth * 255, truth * 1]
+    for strokes in masks_as_strokes(masks, None, [sv.Image.from_array(truth)] * 3):
+        np.testing.assert_array_equal(strokes[0, 0], truth + 1)
+
+
+def test_a_result_keeps_its_background_as_a_mask(scene):
+    strokes = sparse_strokes(scene[1])
+    model = sv.train([scene[0]], [np.where(strokes, 3 - strokes, 0)], background=2, rank=6)
+    result = model.segment(scene[0])
+    assert sv.evaluate(model, [scene[0]], [result]).f == 1
+    assert sv.train([scene[0]], masks=[result]).background == 2
 
 
 @pytest.mark.parametrize("levels", [(0, 1, 2), (1, 2, 3), (0, 128, 255)])

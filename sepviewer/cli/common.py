@@ -43,13 +43,15 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, what: str, require
 
 def check_output(options: argparse.Namespace, *inputs: Path | None) -> None:
     """Refuse before the work is done, not after."""
+    from sepviewer.io.bank_text import epfl_names, is_epfl
     from sepviewer.io.files import protect_inputs
 
     if (path := options.output) is None:
         return
-    protect_inputs(path, inputs)
-    if path.exists() and not options.overwrite:
-        raise SepviewerError(f"{path} exists; use --overwrite to replace it.")
+    for target in epfl_names(path) if is_epfl(path) else [path]:
+        protect_inputs(target, inputs)
+        if target.exists() and not options.overwrite:
+            raise SepviewerError(f"{target} exists; use --overwrite to replace it.")
     if not path.parent.is_dir():
         raise SepviewerError(f"Cannot write {path}: there is no folder {path.parent}.")
 

@@ -17,6 +17,7 @@ _INPUT_NOISE = 0.2
 _WEIGHT_DECAY = 5e-4
 _SELECTION = 1.2e-3  # group lasso on each feature's weights, for each pixel of its scale
 _FEW_LABELS = 8000  # the three figures above suit this many labelled pixels
+_DAB = 600
 _CHANNEL_TOLERANCE, _NEGLIGIBLE_LOSS = 0.03, 0.002
 _KNEE, _OUTER_SLOPE = np.float32(1.0), np.float32(0.3)
 _CHUNK = 64  # pixels whose inputs and hidden units stay in the first-level cache
@@ -95,7 +96,9 @@ def useful_channels(
 
 
 def _caution(weights: Array) -> float:
-    return min(1.0, (_FEW_LABELS / weights.sum()) ** 0.5)
+    """How strongly to penalise: less for more than the usual labels, and more for a mere dab."""
+    count = weights.sum()
+    return min(1.0, (_FEW_LABELS / count) ** 0.5) * min(6.0, max(1.0, (_DAB / count) ** 0.5))
 
 
 def fit_network(
@@ -120,7 +123,7 @@ def fit_network(
     spread = np.maximum(typical.std(axis=0), np.float32(1e-4))
     scaling = np.array([centre, 1 / spread])
     noise = rng.standard_normal((8 * _BATCH, len(centre)), np.float32)
-    noise *= _INPUT_NOISE * caution**0.5
+    noise *= _INPUT_NOISE * min(1.0, caution) ** 0.5
 
     sizes = (len(centre), *hidden, len(classes))
     shapes = [(outputs, inputs + 1) for inputs, outputs in itertools.pairwise(sizes)]

@@ -16,11 +16,12 @@ _ROUNDS = 10
 _PRIOR_SHARE = 0.9  # F is highest a little on the generous side of the Bayes decision
 
 
-def shifts_from_strokes(painted: Array, targets: Array, anywhere: Array) -> Array:
+def shifts_from_strokes(painted: Array, targets: Array, anywhere: Array, background: int) -> Array:
     """What to add to each class's score, from (classes, pixels) scores on and off the strokes."""
     holds = np.zeros(len(painted))
     for index in np.unique(targets):
         holds[index] = _LEAD_SHARE * max(0, np.median(_lead(painted, index)[targets == index]))
+    holds[background] = 0
     # The shares depend on the shifts, so the two are settled together, starting from strict.
     shifts = -holds * (np.arange(len(holds)) != np.bincount(anywhere.argmax(axis=0)).argmax())
     for _ in range(_ROUNDS):

@@ -29,6 +29,7 @@ class ChannelLevels:
     """How one channel looked in training.
 
     `offset` and `scale` are in the image's units, `median` and `noise` in normalised ones.
+    `distinct` says that its detail was objects, which Gaussian noise could not pass for.
     """
 
     channel: int
@@ -36,6 +37,7 @@ class ChannelLevels:
     scale: float
     median: float
     noise: float
+    distinct: bool = False
 
     def __post_init__(self) -> None:
         finite = all(map(math.isfinite, (self.offset, self.scale, self.median, self.noise)))

@@ -42,6 +42,8 @@ def read_filters(path: Path) -> Array:
 
 def write_filters(path: Path, filters: Array) -> None:
     separator = "," if path.suffix.lower() == ".csv" else "\t"
+    if is_epfl(path):
+        raise SepviewerError(f"{path} is named as half of an EPFL pair; choose another name.")
     stacks = filters if filters.ndim == 4 else filters[None]
     if len(filters) == 1 and (filters.ndim == 4 or filters.shape[1] != filters.shape[2]):
         raise SepviewerError("Text cannot tell one such filter from several; save it as .npz.")
@@ -54,7 +56,7 @@ def write_filters(path: Path, filters: Array) -> None:
 
 
 def is_epfl(path: Path) -> bool:
-    return any(mark in path.name for mark in _EPFL_MARKS)
+    return path.suffix.lower() == ".txt" and any(mark in path.name for mark in _EPFL_MARKS)
 
 
 def read_epfl(path: Path) -> Separation:
@@ -62,7 +64,7 @@ def read_epfl(path: Path) -> Separation:
 
     The taps are x, y and z under one another, the order in which their Vaa3D plugin takes them.
     """
-    taps_path, *weights_paths = _epfl_names(path)
+    taps_path, *weights_paths = epfl_names(path)
     weights_path = next((p for p in weights_paths if p.exists()), weights_paths[0])
     tables = []
     for member in (taps_path, weights_path):
@@ -81,13 +83,13 @@ def read_epfl(path: Path) -> Separation:
 def write_epfl(path: Path, bank: Separation) -> None:
     if len(bank.size) != 3 or len(set(bank.size)) != 1:
         raise SepviewerError("EPFL's format holds only cubic 3D filters; save this bank as .npz.")
-    taps_path, weights_path, _ = _epfl_names(path)
+    taps_path, weights_path, _ = epfl_names(path)
     with replacing(taps_path) as taps, replacing(weights_path) as weights:
         np.savetxt(taps, np.concatenate(bank.factors[::-1], axis=1).T, "%.9g", "\t")
         np.savetxt(weights, bank.weights.T, "%.17g", "\t")
 
 
-def _epfl_names(path: Path) -> list[Path]:
+def epfl_names(path: Path) -> list[Path]:
     before, after = re.fullmatch(f"(.*)(?:{'|'.join(_EPFL_MARKS)})(.*)", path.name).groups()  # type: ignore[union-attr]
     return [path.with_name(before + mark + after) for mark in _EPFL_MARKS]
 
@@ -108,7 +110,7 @@ def _read_blocks(path: Path) -> tuple[list[Array], list[int]]:
         if cells == [""]:
             blank += 1
             continue
-        if not blocks and not any(map(_is_number, cells[:1])):
+        if not blocks and 2 * sum(map(_is_number, cells)) < len(cells):
             continue  # a title or a header
         try:
             row = list(map(float, cells))

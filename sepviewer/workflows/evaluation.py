@@ -18,7 +18,7 @@ from sepviewer.data.image import Image, as_images
 from sepviewer.data.model import ModelRecord
 from sepviewer.data.strokes import Strokes, cell_box
 from sepviewer.workflows.examples import fully_labelled
-from sepviewer.workflows.labels import masks_as_strokes
+from sepviewer.workflows.labels import masks_as_strokes, one_each
 from sepviewer.workflows.model import Model
 from sepviewer.workflows.prediction import Predictor, decided
 from sepviewer.workflows.progress import Progress
@@ -27,6 +27,7 @@ from sepviewer.workflows.tiling import run_tiles, thread_count
 from sepviewer.workflows.training import Trainer
 
 _FOLDS = 4
+_SWAP = np.array([0, 2, 1], np.uint8)
 _TIMED_BOX = (4, 256, 256)
 
 
@@ -61,7 +62,13 @@ def evaluate(
 ) -> Quality:
     """Score a model against a truth mask for each image, read as `train` reads masks."""
     pictures = as_images(images)
-    return score(model, pictures, masks_as_strokes(masks, within, pictures), threads, progress)
+    truths = masks_as_strokes(masks, within, pictures)
+    # In every other mask, class 1 is the background.
+    for index, mask in enumerate(one_each(masks, "masks", len(pictures))):
+        if getattr(mask, "background", 0) == 2 and truths[index].counts.keys() <= {1, 2}:
+            swapped = {key: _SWAP[cell] for key, cell in truths[index].cells.items()}
+            truths[index] = Strokes(truths[index].shape, swapped)
+    return score(model, pictures, truths, threads, progress)
 
 
 def score(

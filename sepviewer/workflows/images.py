@@ -25,7 +25,7 @@ def read_image(
     axes: str | None = None,
     spacing: Sequence[float | None] | None = None,
 ) -> Image:
-    """Open a TIFF, PNG, JPEG or GIF file. A large one stays on disk and is read by region.
+    """Open an image file or a folder of slices. A large one stays on disk, and is read by region.
 
     `axes` and `spacing` correct what the file says: see `with_axes` and `with_spacing`.
     """

@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from sepviewer.core.mask_classes import MOST_CLASSES, Survey, renumberings
 from sepviewer.data.arrays import Array, Box, describe_shape
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import MAX_CLASS, Image, PixelClass
@@ -14,7 +15,6 @@ from sepviewer.data.strokes import CELL, Corner, Strokes, split_into_cells
 from sepviewer.workflows.tiling import split
 
 _BLOCK = (1, 1, 32 * CELL, 32 * CELL)
-_MOST_MASK_CLASSES = 16
 
 
 def as_strokes(labels: Any, image: Image) -> Strokes:
@@ -31,7 +31,7 @@ def as_strokes(labels: Any, image: Image) -> Strokes:
 def masks_as_strokes(masks: Any, within: Any, images: Sequence[Image]) -> list[Strokes]:
     """Read a full mask for each image, keeping the part inside its field of view, if it has one.
 
-    See `_class_numbers` for how values become classes. A model's results keep their own.
+    See `core.mask_classes` for how values become classes. A model's results keep their own.
     """
     count = len(images)
     sources = [
@@ -39,12 +39,8 @@ def masks_as_strokes(masks: Any, within: Any, images: Sequence[Image]) -> list[S
         for pair in zip(one_each(masks, "masks", count), images, strict=True)
     ]
     fields = one_each([None] * count if within is None else within, "fields of view", count)
-    levels = Counter[float]()
-    for source, image in zip(sources, images, strict=True):
-        for box in () if source.image.classes else label_blocks(image):
-            levels.update(_counted(source.values(box), source.image.name))
-    renumber, results = _class_numbers(levels), []
-    for source, given, image in zip(sources, fields, images, strict=True):
+    rules, results = renumberings(list(map(_survey, sources, images))), []
+    for source, renumber, given, image in zip(sources, rules, fields, images, strict=True):
         field = None if given is None else LabelSource(given, image, "field of view")
         cells: dict[Corner, Array] = {}
         for box in label_blocks(image):
@@ -65,32 +61,17 @@ def one_each(items: Any, role: str, count: int) -> list[Any]:
     return items
 
 
-def _counted(values: Array, name: str) -> dict[float, int]:
-    if not np.isfinite(values).all() or values.min() < 0:
-        raise SepviewerError(f"A mask holds no negative or NaN values, but {name} does.")
-    if values.dtype.itemsize == 1:  # much faster than sorting
-        counts = np.bincount(values.ravel())
-        return {level: int(counts[level]) for level in np.flatnonzero(counts).tolist()}
-    levels, counts = np.unique(values, return_counts=True)
-    return dict(zip(levels.tolist(), counts.tolist(), strict=True))
-
-
-def _class_numbers(levels: Counter[float]) -> Callable[[Array], Array]:
-    """Masks come as 0/1, 0/255, a few grey levels or colours, with soft edges, or as objects.
-
-    A few small whole numbers are classes, moved up by one if 0 is among them. A few other values
-    are classes in their order. Many are one class: cut at half if most pixels are at the ends of
-    the range, as after JPEG or resizing, and otherwise every object that is not 0.
-    """
-    values = np.array(sorted(levels) or [0])
-    if values[-1] <= _MOST_MASK_CLASSES and (values == values.round()).all():
-        return lambda mask: mask.astype(np.uint8) + np.uint8(values[0] == 0)
-    if len(values) <= _MOST_MASK_CLASSES:
-        return lambda mask: (np.searchsorted(values, mask) + 1).astype(np.uint8)
-    counts = np.array([levels[value] for value in values.tolist()])
-    bright = counts[values > 0.8 * values[-1]].sum() > 0.5 * counts[values > 0.2 * values[-1]].sum()
-    cut = values[-1] / 2 if bright or (values != values.round()).any() else 0
-    return lambda mask: (mask > cut).astype(np.uint8) + np.uint8(1)
+def _survey(source: "LabelSource", image: Image) -> Survey:
+    survey = Survey(source.is_colour)
+    for box in () if source.image.classes else label_blocks(image):
+        values = source.values(box)
+        if not np.isfinite(values).all() or values.min() < 0:
+            raise SepviewerError(
+                f"A mask holds no negative or NaN values, but {source.image.name} does."
+            )
+        survey.add(values)
+    survey.levels = survey.levels or Counter({0: 1})
+    return survey
 
 
 def carry_strokes(strokes: Strokes, image: Image) -> Strokes:
@@ -125,7 +106,9 @@ class LabelSource:
             labels = Image.from_array(labels, named, name=f"the {role}")
         if labels.palette_indices is not None:
             labels = dataclasses.replace(labels, data=_black_as_zero(labels))
-        self._coloured = role != "strokes"
+        self.is_colour = (
+            role != "strokes" and labels.channels == 3 and labels.data.dtype == np.uint8
+        )
         self.image: Image = labels
         # A stack of labels cannot say whether its pages are slices or time points.
         given, wanted = labels.label_shape, image.label_shape
@@ -138,7 +121,7 @@ class LabelSource:
     def values(self, box: Box) -> Array:
         frame, plane = (box[1].start, box[0].start) if self._swapped else _corner(box)[:2]
         channels = np.asarray(self.image.data[frame, :, plane, *box[2:]])
-        if len(channels) == 3 and channels.dtype == np.uint8 and self._coloured:
+        if self.is_colour:
             return np.tensordot([1, 2**8, 2**16], channels, 1)
         if (channels[1:] != channels[0]).any():
             raise SepviewerError(
@@ -152,9 +135,7 @@ class LabelSource:
         values = self.values(box)
         if self.image.classes:
             return values != self.image.background
-        return values > (
-            values.max() / 2 if len(np.unique(values[::3, ::3])) > _MOST_MASK_CLASSES else 0
-        )
+        return values > (values.max() / 2 if len(np.unique(values[::3, ::3])) > MOST_CLASSES else 0)
 
     def numbers(self, box: Box) -> Array:
         values = self.values(box)

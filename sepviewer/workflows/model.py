@@ -13,11 +13,14 @@ from sepviewer.data.arrays import Box
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, PixelClass, Spacing, as_image
 from sepviewer.data.model import ModelRecord
+from sepviewer.io import projects
 from sepviewer.io.files import PathLike
-from sepviewer.io.images import read_image, region_writer
-from sepviewer.io.models import read_model, write_model
+from sepviewer.io.images import FORMATS, read_image, region_writer
+from sepviewer.io.models import SUFFIX, read_model, write_model
 from sepviewer.workflows.prediction import Predictor
 from sepviewer.workflows.progress import Progress
+
+_OTHER_SUFFIXES = (projects.SUFFIX, *(suffix for entry in FORMATS for suffix in entry.suffixes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +95,8 @@ class Model:
         return self._with(self.record.resample, spacing=(None, None, None))
 
     def save(self, path: PathLike) -> None:
+        if Path(path).name.lower().endswith(_OTHER_SUFFIXES):
+            raise SepviewerError(f"{path} is named as an image or a project; end it in {SUFFIX}.")
         write_model(Path(path), self.record)
 
     def _with(self, old: Any, **changes: Any) -> "Model":

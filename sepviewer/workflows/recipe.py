@@ -77,6 +77,8 @@ class TrainSettings:
             raise SepviewerError(f"The structure size must be positive, not {self.structure_size}.")
         if self.seed < 0:
             raise SepviewerError(f"A seed is 0 or more, not {self.seed}.")
+        if not all(isinstance(entry, PixelClass) for entry in self.classes):
+            raise SepviewerError("Each of classes is a PixelClass(number, name, colour).")
         if self.channels is not None:
             object.__setattr__(self, "channels", tuple(np.ravel(self.channels).tolist()))
         if not isinstance(self.bank, FilterBank | Separation | None):

@@ -29,6 +29,7 @@ from sepviewer.workflows.model import Model
 from sepviewer.workflows.prediction import scorer_for
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.recipe import NATIVE_SIZE, Recipe, TrainSettings, make_recipe, pixel_size
+from sepviewer.workflows.separation import SeparateSettings
 from sepviewer.workflows.tiling import run_tiles, thread_count
 
 Value = TypeVar("Value")
@@ -50,21 +51,25 @@ def train(
     """Learn to classify pixels from `strokes` (0 is unpainted) or `masks` (0 is background).
 
     Each is a list with an Image or array for each image, and so is `within`, the fields of view
-    of the masks. The other keywords are those of `TrainSettings`.
+    of the masks. The other keywords are those of `TrainSettings`, and `rank` and `sparsity`.
     """
+    if tuning := {name: settings.pop(name) for name in ("rank", "sparsity") if name in settings}:
+        settings["separation"] = SeparateSettings(**tuning)
     pictures, chosen = as_images(images), TrainSettings(**settings)
     if (strokes is None) == (masks is None):
         raise SepviewerError("Training needs either strokes or masks, and not both.")
     if masks is not None:
-        painted = masks_as_strokes(masks, within, pictures)
+        labels = one_each(masks, "masks", len(pictures))
+        painted = masks_as_strokes(labels, within, pictures)
     elif within is not None:
         raise SepviewerError("A field of view goes with masks; strokes need none.")
     else:
         labels = one_each(strokes, "strokes", len(pictures))
         painted = list(map(as_strokes, labels, pictures))
-        # Strokes exported from the window carry the names and colours of their classes.
-        carried = [entry for source in labels for entry in getattr(source, "classes", ())]
-        chosen = dataclasses.replace(chosen, classes=chosen.classes or carried)
+    # Results, and strokes exported from the window, carry their classes and their background.
+    for own in (source for source in labels if isinstance(source, Image) and source.classes):
+        classes, background = chosen.classes or own.classes, chosen.background or own.background
+        chosen = dataclasses.replace(chosen, classes=classes, background=background or None)
     return Trainer().fit(pictures, painted, chosen, threads, progress)
 
 
@@ -175,7 +180,7 @@ class _Training:
             context = untrained_context(
                 recipe.bank, len(head.numbers), head.numbers.index(background)
             )
-        last = self._last_stages(head, context, recipe, frames, features)
+        last = self._last_stages(head, context, background, recipe, frames, features)
         named = {entry.number: entry for entry in settings.classes}
         listed = named.keys() | head.numbers if named else _filled_in(head.numbers)
         classes = tuple(named.get(n) or PixelClass.numbered(n) for n in sorted(listed))
@@ -236,6 +241,7 @@ class _Training:
         self,
         head: Head,
         context: Context | None,
+        background: int,
         recipe: Recipe,
         frames: dict[tuple[int, int], Frame],
         features: Features,
@@ -283,7 +289,10 @@ class _Training:
             shift = bias + shifts_from_masks(np.array(counts))
         else:
             shift = bias + shifts_from_strokes(
-                scores[:, labelled], targets, scores[:, numbers == 0]
+                scores[:, labelled],
+                targets,
+                scores[:, numbers == 0],
+                head.numbers.index(background),
             )
         decide = Decide(tuple(shift.tolist()), (0.0,) * count)
         return (context, decide) if context else (decide,)

@@ -1,0 +1,83 @@
+"""What the values of a mask mean. People save classes in many ways."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from skimage.measure import label
+
+from sepviewer.data.arrays import Array
+
+MOST_CLASSES = 16
+_FULL = {0, 1, 255, 65535}
+_FEWEST_OBJECTS = 5
+
+Renumbering = Callable[[Array], Array]
+
+
+@dataclass
+class Survey:
+    """A mask's levels, gathered plane by plane. Colours are packed as one number each."""
+
+    coloured: bool = False
+    levels: Counter[float] = field(default_factory=Counter)
+    uneven: int = 0
+    scattered: bool = False
+
+    def add(self, plane: Array) -> None:
+        if plane.dtype.itemsize == 1:  # much faster than sorting
+            counts = np.bincount(plane.ravel())
+            levels, counts = np.flatnonzero(counts), counts[counts > 0]
+        else:
+            levels, counts = np.unique(plane, return_counts=True)
+        self.levels.update(dict(zip(levels.tolist(), counts.tolist(), strict=True)))
+        if len(levels) > 2:
+            inner = plane[1:, 1:]
+            stepped = (inner != plane[1:, :-1]) | (inner != plane[:-1, 1:])
+            self.uneven += int(np.count_nonzero(stepped & (inner > 0) & (inner < levels[-1])))
+            if len(levels) <= MOST_CLASSES + 1:
+                regions = label(np.searchsorted(levels, plane), return_num=True)[1]
+                self.scattered |= regions >= len(levels)
+
+    def own_rule(self) -> Renumbering | None:
+        """The rule for a mask of one structure in many levels: soft edges, or numbered objects."""
+        top, total = max(self.levels), self.levels.total()
+        if len(self.levels) > MOST_CLASSES + 1:
+            between = total - self.levels[0] - self.levels[top]
+            soft = self.uneven > 0.7 * between or any(level % 1 for level in self.levels)
+            half = self._brightness(np.array(list(self.levels))).max() / 2 if soft else 0
+            return lambda plane: _binary(self._brightness(plane) > half)
+        objects = len(self.levels) > _FEWEST_OBJECTS and self.levels[0] > total / 2
+        return (lambda plane: _binary(plane > 0)) if objects and not self.scattered else None
+
+    def _brightness(self, values: Array) -> Array:
+        return np.max([values >> s & 255 for s in (0, 8, 16)], axis=0) if self.coloured else values
+
+
+def renumberings(surveys: Sequence[Survey]) -> list[Renumbering]:
+    """Turn each mask's values into class numbers; a level means one class in all of them."""
+    rules = [survey.own_rule() for survey in surveys]
+    plain = [survey for survey, rule in zip(surveys, rules, strict=True) if rule is None]
+    levels = sum((survey.levels for survey in plain), Counter[float]())
+    values = np.array(sorted(levels) or [0])
+    numbers = np.arange(1, len(values) + 1)
+    if levels.keys() <= _FULL and all(len(s.levels.keys() - {0}) <= 1 for s in plain):
+        numbers = 1 + (values > 0)
+    elif values[-1] <= MOST_CLASSES and not (values % 1).any():
+        numbers = values + (values[0] == 0)
+    elif values[0] > 0 and any(survey.coloured for survey in plain):
+        # Colours on a ground that is not black: the ground is the commonest.
+        ground = int(np.searchsorted(values, levels.most_common(1)[0][0]))
+        numbers[:ground] += 1
+        numbers[ground] = 1
+    table = np.minimum(numbers, 255).astype(np.uint8)
+
+    def shared(plane: Array) -> Array:
+        return table[np.searchsorted(values, plane)]
+
+    return [rule or shared for rule in rules]
+
+
+def _binary(structure: Array) -> Array:
+    return structure.astype(np.uint8) + np.uint8(1)
