@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +53,7 @@ class Image:
     `source` is the file it was read from, and `series` its number there.
     A palette picture has its colours in `data` and its
     `palette_indices` beside them, since those are its meaning when it holds labels.
+    `provenance` says what made a result, in values that JSON can hold.
     """
 
     data: ArrayLike
@@ -65,6 +66,7 @@ class Image:
     source: str | None = None
     series: int = 0
     palette_indices: ArrayLike | None = None
+    provenance: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         shape = self.data.shape
