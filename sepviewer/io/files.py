@@ -3,7 +3,8 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from sepviewer.data.errors import Cancelled, SepviewerError
@@ -35,20 +36,63 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only once it is complete and on the disk."""
     target = path.resolve()
-    scratch = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
+    scratch = _beside(target, "part")
     try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(target)
-    except OSError as error:
-        raise SepviewerError(f"Cannot write {path}: {error.strerror or error}.") from error
+        with _writing(path):
+            yield scratch
+            _flush(scratch)
+            scratch.replace(target)
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
 
 
+@contextlib.contextmanager
+def replacing_folder(path: Path, check_replaceable: Callable[[Path], None]) -> Iterator[Path]:
+    """The same for a folder. `check_replaceable` refuses an existing one that must be kept."""
+    target = path.resolve()
+    scratch, old = _beside(target, "part"), _beside(target, "old")
+    try:
+        with _writing(path):
+            if target.exists():
+                check_replaceable(path)
+            scratch.mkdir()
+            yield scratch
+            for file in filter(Path.is_file, scratch.rglob("*")):
+                _flush(file)
+            if target.exists():
+                check_replaceable(path)  # again, since writing may have taken hours
+                target.rename(old)
+            try:
+                scratch.rename(target)
+            except BaseException:
+                if old.exists():
+                    old.rename(target)
+                raise
+            shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 def protect_inputs(path: Path, inputs: Iterable[PathLike | None]) -> None:
-    """Refuse to write over a file that the result is made from."""
-    if path.exists() and any(p and Path(p).exists() and path.samefile(p) for p in inputs):
+    """Refuse to write over a file that the result is made from, or a folder that holds one."""
+    found = [Path(p).resolve() for p in inputs if p and Path(p).exists()]
+    if path.exists() and any(path.samefile(place) for p in found for place in (p, *p.parents)):
         raise SepviewerError(f"{path} is an input, and is never replaced; choose another name.")
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SepviewerError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _beside(target: Path, ending: str) -> Path:
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.{ending}")
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())

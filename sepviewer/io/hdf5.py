@@ -7,6 +7,7 @@ from typing import Any
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.calibration import micrometres
+from sepviewer.io.own_details import OWN_KEY, own_details
 from sepviewer.io.series import bare_axes, check_series, name_axes
 
 
@@ -21,7 +22,8 @@ def read_hdf5(path: Path, index: int, lazy: bool) -> Image:
     named = len(labels) == dataset.ndim and all(len(label) == 1 for label in labels)
     stated = "".join(labels).upper() if named else bare_axes(dataset.shape)
     axes, guesses = name_axes(stated, dataset.shape)
-    return Image.from_array(dataset, axes, _spacing(dataset, tags), notes=guesses + notes)
+    own = own_details(dataset.attrs.get(OWN_KEY))
+    return Image.from_array(dataset, axes, _spacing(dataset, tags), notes=guesses + notes, **own)
 
 
 def open_nodes(path: Path) -> dict[str, Any]:

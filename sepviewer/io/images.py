@@ -14,8 +14,9 @@ from sepviewer.data.arrays import Array, ArrayLike, Box, describe_shape, whole
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.czi import read_czi
-from sepviewer.io.files import protect_inputs, reading, replacing
+from sepviewer.io.files import protect_inputs, reading, replacing, replacing_folder
 from sepviewer.io.hdf5 import read_hdf5
+from sepviewer.io.hdf5_writer import write_hdf5
 from sepviewer.io.imaris import read_imaris
 from sepviewer.io.lif import read_lif
 from sepviewer.io.mrc import read_deltavision, read_mrc
@@ -23,12 +24,14 @@ from sepviewer.io.nd2 import read_nd2
 from sepviewer.io.nifti import read_nifti
 from sepviewer.io.nrrd import read_nrrd
 from sepviewer.io.olympus import read_olympus
-from sepviewer.io.ome_zarr import is_zarr, read_ome_zarr
+from sepviewer.io.ome_zarr import check_only_zarr, is_zarr, read_ome_zarr
+from sepviewer.io.ome_zarr_writer import write_ome_zarr
 from sepviewer.io.on_disk import EAGER_BYTES, MAX_BYTES, OnDisk
 from sepviewer.io.pictures import read_picture
+from sepviewer.io.png_writer import write_png
 from sepviewer.io.slices import stack_slices
 from sepviewer.io.tiff import read_tiff
-from sepviewer.io.tiff_writer import write_tiff
+from sepviewer.io.tiff_writer import write_ome_tiff, write_tiff
 
 
 class Regions(Protocol):
@@ -46,10 +49,11 @@ class Format:
     article: str = "a"
 
 
-_OME_ZARR = Format("OME-Zarr", (".zarr",), read_ome_zarr, article="an")
+_OME_ZARR = Format("OME-Zarr", (".zarr",), read_ome_zarr, write_ome_zarr, article="an")
 FORMATS = (
     Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), read_tiff, write_tiff),
-    Format("PNG", (".png",), read_picture),
+    Format("OME-TIFF", (".ome.tif", ".ome.tiff"), read_tiff, write_ome_tiff, article="an"),
+    Format("PNG", (".png",), read_picture, write_png),
     Format("JPEG", (".jpg", ".jpeg"), read_picture),
     Format("GIF", (".gif",), read_picture),
     Format("LSM", (".lsm",), read_tiff, article="an"),
@@ -59,7 +63,7 @@ FORMATS = (
     Format("Olympus", (".oib", ".oif"), read_olympus, article="an"),
     Format("DeltaVision", (".dv", ".r3d"), read_deltavision),
     Format("Imaris", (".ims",), read_imaris, article="an"),
-    Format("HDF5", (".h5", ".hdf5", ".hdf"), read_hdf5, article="an"),
+    Format("HDF5", (".h5", ".hdf5", ".hdf"), read_hdf5, write_hdf5, article="an"),
     _OME_ZARR,
     Format(
         "MRC", (".mrc", ".mrcs", ".map", ".ccp4", ".rec", ".st", ".ali"), read_mrc, article="an"
@@ -103,7 +107,8 @@ def region_writer(path: Path, like: Image, sources: Sequence[Image] = ()) -> Ite
         suffixes = " or ".join(entry.suffixes[0] for entry in FORMATS if entry.write)
         raise SepviewerError(f"Cannot write {path}: the name must end in {suffixes}.")
     protect_inputs(path, [image.source for image in sources])
-    with replacing(path) as scratch, found.write(scratch, like) as regions:
+    place = replacing_folder(path, check_only_zarr) if found is _OME_ZARR else replacing(path)
+    with place as scratch, found.write(scratch, like) as regions:
         yield regions
 
 
@@ -141,4 +146,6 @@ def _read_slices(folder: Path, index: int, lazy: bool) -> Image:
 
 
 def _format_of(path: Path) -> Format | None:
-    return next((entry for entry in FORMATS if path.name.lower().endswith(entry.suffixes)), None)
+    """The longest suffix decides, so that .ome.tif wins over .tif."""
+    by_suffix = {suffix: entry for entry in FORMATS for suffix in entry.suffixes}
+    return by_suffix.get(max(filter(path.name.lower().endswith, by_suffix), key=len, default=""))

@@ -1,6 +1,8 @@
 """Reading OME-Zarr 0.4 and 0.5 at full resolution. A plate's fields are series."""
 
 import itertools
+import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,13 +10,26 @@ from typing import Any
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.calibration import micrometres
+from sepviewer.io.own_details import OWN_KEY, own_details
 from sepviewer.io.series import bare_axes, check_series, name_axes
 
 _TYPES = {"time": "T", "channel": "C"}
+_METADATA_OR_CHUNK = re.compile(r"zarr\.json|\.z(group|array|attrs|metadata)|\.DS_Store|c|[\d.]+")
 
 
 def is_zarr(folder: Path) -> bool:
     return any((folder / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def check_only_zarr(path: Path) -> None:
+    """Refuse to replace what is no Zarr, or a Zarr in which someone has put other files."""
+    if not is_zarr(path):
+        raise SepviewerError(f"{path} exists and is not a Zarr; choose another name.")
+    for entry in path.iterdir():
+        if is_zarr(entry):
+            check_only_zarr(entry)
+        elif not _METADATA_OR_CHUNK.fullmatch(entry.name):
+            raise SepviewerError(f"Replacing {path} would delete {entry}; choose another name.")
 
 
 def read_ome_zarr(path: Path, index: int, lazy: bool) -> Image:
@@ -44,13 +59,11 @@ def read_ome_zarr(path: Path, index: int, lazy: bool) -> Image:
         for axis, scale, entry in zip(axes, scales, entries, strict=True)
     }
     channels = (_attributes(group).get("omero") or {}).get("channels", ())
-    return Image.from_array(
-        array,
-        axes,
-        [sizes.get(axis) for axis in "ZYX"],
-        channel_names=tuple(str(channel.get("label") or "") for channel in channels),
-        notes=guesses + notes,
-    )
+    details = {"channel_names": tuple(str(channel.get("label") or "") for channel in channels)}
+    if OWN_KEY in group.attrs:
+        details |= own_details(json.dumps(group.attrs[OWN_KEY]))
+    spacing = [sizes.get(axis) for axis in "ZYX"]
+    return Image.from_array(array, axes, spacing, notes=guesses + notes, **details)
 
 
 def _attributes(group: Any) -> dict[str, Any]:

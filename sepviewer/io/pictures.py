@@ -12,6 +12,7 @@ from sepviewer.data.arrays import Array, as_tczyx
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.calibration import from_resolution
+from sepviewer.io.own_details import OWN_KEY, own_details
 
 _MAX_PIXELS = 2**30  # these formats are decoded whole
 
@@ -32,6 +33,9 @@ def read_picture(path: Path, index: int, lazy: bool) -> Image:
         )
         paletted = picture.mode == "P"
         indices = as_tczyx(np.asarray(picture), "YX") if paletted and count == 1 else None
+        own = own_details(picture.info.get(OWN_KEY))
+        if own.get("classes") and indices is not None:
+            return Image(indices, **own)  # the palette only shows the class numbers
         if count > 1:
             frames = np.stack([_colours(frame) for frame in ImageSequence.Iterator(picture)])
         elif picture.format == "PNG" and picture.mode in ("RGB", "RGBA"):
@@ -42,7 +46,9 @@ def read_picture(path: Path, index: int, lazy: bool) -> Image:
             frames = _colours(picture)[None]
     if (paletted or count > 1) and (frames == frames[..., :1]).all():
         frames, indices = frames[..., :1], None
-    return Image.from_array(frames, "TYXC", (y, x), palette_indices=indices)
+    # A result that an editor turned into colours no longer holds class numbers.
+    details = {"spacing": (y, x), **(own if frames.shape[-1] == 1 else {})}
+    return Image.from_array(frames, "TYXC", palette_indices=indices, **details)
 
 
 def _colours(picture: PIL.Image.Image) -> Array:

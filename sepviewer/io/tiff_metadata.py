@@ -1,14 +1,16 @@
 """What TIFF dialects say about voxel size, channels and classes."""
 
-import dataclasses
-import json
+import re
 from typing import Any
+from xml.dom import minidom
 from xml.etree import ElementTree
 
-from sepviewer.data.image import Image, PixelClass, Spacing
+from sepviewer.data.image import Image, Spacing
 from sepviewer.io.calibration import from_resolution, micrometres
+from sepviewer.io.own_details import OWN_KEY, own_details, own_json
 
-_INFO_KEY = "sepviewer = "
+_INFO_KEY = f"{OWN_KEY} = "
+_NOT_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 _TIFFFILE_IMAGEJ_VERSION = "1.11a"
 _LSM_PLACEHOLDER_METRES = 1e-12  # a single plane states a depth such as 1e-19 m
@@ -32,12 +34,7 @@ def read_details(tiff: Any, index: int) -> dict[str, Any]:
 def imagej_options(image: Image) -> dict[str, Any]:
     """The keywords with which `tifffile.imwrite` makes a calibrated ImageJ hyperstack."""
     z, y, x = image.spacing
-    own = {
-        "channel_names": image.channel_names,
-        "classes": [dataclasses.asdict(entry) for entry in image.classes],
-        "background": image.background,
-    }
-    metadata: dict[str, Any] = {"axes": "TZCYXS", "Info": _INFO_KEY + json.dumps(own)}
+    metadata: dict[str, Any] = {"axes": "TZCYXS", "Info": _INFO_KEY + own_json(image)}
     if any(image.spacing):
         metadata["unit"] = "um" if x else "pixel"
         for key, size in (("yunit", y), ("zunit", z)):
@@ -52,9 +49,20 @@ def ome_options(image: Image) -> dict[str, Any]:
     """The same for OME-TIFF, which holds the pixel types that ImageJ's dialect does not."""
     sizes = zip("ZYX", image.spacing, strict=True)
     metadata: dict[str, Any] = {f"PhysicalSize{axis}": size for axis, size in sizes if size}
-    if image.channel_names:
-        metadata["Channel"] = {"Name": list(image.channel_names)}
     return {"ome": True, "bigtiff": True, "metadata": {"axes": "TZCYX", **metadata}}
+
+
+def with_ome_text(xml: str, image: Image) -> bytes:
+    """Add the user's text to OME-XML here, since tifffile does not escape all of it."""
+    document = minidom.parseString(xml)
+    channels = document.getElementsByTagName("Channel")
+    for channel, name in zip(channels, image.channel_names, strict=False):
+        channel.setAttribute("Name", _NOT_XML.sub(" ", name))
+    description = document.createElement("Description")
+    description.appendChild(document.createTextNode(_INFO_KEY + own_json(image)))
+    pixels = document.getElementsByTagName("Pixels")[0]
+    document.getElementsByTagName("Image")[0].insertBefore(description, pixels)
+    return document.toxml("UTF-8")
 
 
 def _pixel_length(resolution: tuple[int, int] | None) -> float | None:
@@ -78,13 +86,15 @@ def _imagej_spacing(metadata: dict[str, Any], y: float | None, x: float | None) 
 
 
 def _ome_details(xml: str, index: int) -> dict[str, Any]:
-    pixels = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")[index]
+    image = ElementTree.fromstring(xml).findall("{*}Image[{*}Pixels]")[index]
+    pixels = image.findall("{*}Pixels")[0]
     spacing = tuple(
         micrometres(pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
         for axis in "ZYX"
     )
     names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
-    return {"spacing": spacing, "channel_names": names if all(names) else ()}
+    own = _own_details(image.findtext("{*}Description", ""))
+    return {"spacing": spacing, "channel_names": names if all(names) else (), **own}
 
 
 def _lsm_details(metadata: dict[str, Any]) -> dict[str, Any]:
@@ -98,10 +108,5 @@ def _lsm_details(metadata: dict[str, Any]) -> dict[str, Any]:
 def _own_details(info: str) -> dict[str, Any]:
     for line in str(info).splitlines():
         if line.startswith(_INFO_KEY):
-            own = json.loads(line.removeprefix(_INFO_KEY))
-            return {
-                "channel_names": tuple(map(str, own["channel_names"])),
-                "classes": tuple(PixelClass(**entry) for entry in own["classes"]),
-                "background": int(own["background"]),
-            }
+            return own_details(line.removeprefix(_INFO_KEY))
     return {}

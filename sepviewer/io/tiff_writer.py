@@ -13,10 +13,11 @@ import tifffile
 from sepviewer.data.arrays import Array, Box, box_shape
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
-from sepviewer.io.tiff_metadata import imagej_options, ome_options
+from sepviewer.io.tiff_metadata import imagej_options, ome_options, with_ome_text
+from sepviewer.io.writing import class_palette, stored_type
 
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
-_NEAREST_TYPE = {"bool": "uint8", "float16": "float32", "int64": "int32", "uint64": "uint32"}
+_NEAREST_TYPE = {"int64": "int32", "uint64": "uint32"}
 
 
 class TiffRegions:
@@ -47,13 +48,14 @@ class TiffRegions:
 
 
 @contextlib.contextmanager
-def write_tiff(path: Path, like: Image) -> Iterator[TiffRegions]:
+def write_tiff(path: Path, like: Image, ome: bool = False) -> Iterator[TiffRegions]:
     """Lay out a file with the size, type and details of `like`, ready for its pixels."""
-    dtype = np.dtype(like.data.dtype).name
+    dtype = stored_type(like).name
     dtype = _NEAREST_TYPE.get(dtype, dtype)
-    options = imagej_options(like) if dtype in _IMAGEJ_TYPES else ome_options(like)
-    if like.classes and like.channels == 1 and dtype == "uint8":
-        options.update(photometric="palette", colormap=_palette(like))
+    ome = ome or dtype not in _IMAGEJ_TYPES
+    options = ome_options(like) if ome else imagej_options(like)
+    if (palette := class_palette(like)) is not None:
+        options.update(photometric="palette", colormap=257 * palette.T.astype(np.uint16))
     else:
         options.update(photometric="minisblack")
     frames, channels, depth, height, width = like.data.shape
@@ -69,13 +71,11 @@ def write_tiff(path: Path, like: Image) -> Iterator[TiffRegions]:
             returnoffset=True,
             **options,
         )
+    if ome:
+        tifffile.tiffcomment(path, with_ome_text(str(tifffile.tiffcomment(path)), like))
     with path.open("rb+") as file:
         yield TiffRegions(file, offset, like.data.shape, dtype)
 
 
-def _palette(image: Image) -> Array:
-    palette = np.zeros((3, 256), np.uint16)
-    for entry in image.classes:
-        if entry.number != image.background:
-            palette[:, entry.number] = [257 * part for part in bytes.fromhex(entry.colour[1:])]
-    return palette
+def write_ome_tiff(path: Path, like: Image) -> contextlib.AbstractContextManager[TiffRegions]:
+    return write_tiff(path, like, ome=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sepviewer.data.arrays import AXES, Array, Box, RegionArray, describe_shape
 from sepviewer.data.errors import SepviewerError
@@ -35,10 +36,21 @@ def read_image(
 
 
 def write_image(
-    path: PathLike, image: Any, *, sources: Sequence[Image] = (), progress: Progress | None = None
+    path: PathLike,
+    image: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    sources: Sequence[Image] = (),
+    progress: Progress | None = None,
 ) -> None:
-    """Save an image as a calibrated TIFF, never over its own file or one of `sources`."""
+    """Save an image, never over its own file or one of `sources`.
+
+    The name chooses the format: .tif, .ome.tif, .zarr, .h5 or .png. A `dtype` of uint8 or uint16
+    scales probabilities to that type's range; 0.5 and above land in its upper half.
+    """
     image = as_image(image)
+    if dtype is not None and not _is_type(dtype, image.data.dtype):
+        image = dataclasses.replace(image, data=_Levels(image, dtype))
     width = image.data.shape[-1]
     most = (1, image.channels, 1, max(1, _COPY_PIXELS // width), width)
     with images.region_writer(Path(path), image, [image, *sources]) as regions:
@@ -80,6 +92,36 @@ def with_axes(image: Image, axes: str) -> Image:
 def with_spacing(image: Image, spacing: Sequence[float | None]) -> Image:
     """Replace the voxel size by (z, y, x) or (y, x) in µm."""
     return dataclasses.replace(image, spacing=spacing)  # type: ignore[arg-type]
+
+
+def _is_type(asked: Any, dtype: DTypeLike) -> bool:
+    try:
+        return bool(np.dtype(asked) == dtype)
+    except TypeError:
+        return False
+
+
+class _Levels(RegionArray):
+    """Probabilities, scaled and rounded to the range of an integer type."""
+
+    def __init__(self, image: Image, dtype: DTypeLike) -> None:
+        if image.data.dtype.kind != "f" or not any(_is_type(dtype, t) for t in ("u1", "u2")):
+            raise SepviewerError(
+                f"Cannot save {image.data.dtype} values as {dtype}: only probabilities are "
+                "converted, to uint8 or uint16."
+            )
+        self._image, self.shape, self.dtype = image, image.data.shape, np.dtype(dtype)
+
+    def read(self, box: Box) -> Array:
+        top = np.iinfo(self.dtype).max
+        # In float64, so that a value just under 0.5 stays under half.
+        levels = np.rint(np.asarray(self._image.data[box], np.float64) * top)
+        if not ((levels >= 0) & (levels <= top)).all():
+            raise SepviewerError(
+                f"{self._image.name} has values outside 0 to 1, so they are not probabilities; "
+                f"save it without converting to {self.dtype}."
+            )
+        return np.asarray(levels, self.dtype)
 
 
 class _Transposed(RegionArray):
