@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sepviewer.workflows.banks import read_bank as read_bank
     from sepviewer.workflows.banks import write_bank as write_bank
     from sepviewer.workflows.evaluation import evaluate as evaluate
+    from sepviewer.workflows.ilastik import read_ilastik_strokes as read_ilastik_strokes
     from sepviewer.workflows.images import read_image as read_image
     from sepviewer.workflows.images import write_image as write_image
     from sepviewer.workflows.learning import learn_bank as learn_bank
@@ -38,6 +39,7 @@ _HOMES = {
     "learn_bank": "workflows.learning",
     "load_model": "workflows.model",
     "read_bank": "workflows.banks",
+    "read_ilastik_strokes": "workflows.ilastik",
     "read_image": "workflows.images",
     "separate": "workflows.separation",
     "train": "workflows.training",

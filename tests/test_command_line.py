@@ -77,10 +77,26 @@ def test_every_image_gets_its_own_result_and_a_bad_one_stops_nothing(run):
     assert len({path.name.lower() for path in Path("out").iterdir()}) == 5
 
 
+@pytest.mark.parametrize("ending", ["tif", "ome.tif", "ome.zarr", "h5", "png"])
+def test_a_folder_gives_every_series_and_resumes(run, scene, ending):
+    Path("day").mkdir()
+    with tifffile.TiffWriter("day/two.ome.tif") as file:
+        file.write(scene[0])
+        file.write(scene[0][:50])
+    line = f"predict model day -o day --format {ending}"
+    assert run(line).count("Saved") == 2
+    result = sv.read_image(f"day/two_series1_classes.{ending}")
+    expected = sv.load_model("model").segment(scene[0][:50])
+    np.testing.assert_array_equal(result.data, expected.data)
+    assert result.provenance["model"] == expected.provenance["model"]
+    assert [text[:12] for text in run(line).splitlines()] == ["Already done"] * 2
+
+
 def test_files_are_replaced_only_on_request_and_originals_never(run):
     original = Path("a.tif").read_bytes()
     run("predict model a.tif -o .")
-    assert "--overwrite" in run("predict model a.tif -o .", 1)
+    assert "Already done" in run("predict model a.tif -o .")
+    assert "--overwrite" in run("predict model a.tif -o . --sensitivity 2=1", 1)
     run("predict model a.tif -o . --overwrite")
     Path("other").mkdir()
     Path("other/a.tif").write_bytes(original)

@@ -1,4 +1,4 @@
-"""Segment images with a model, into a folder of calibrated TIFFs."""
+"""Segment images with a model, into a folder of calibrated results."""
 
 import argparse
 import time
@@ -10,11 +10,15 @@ from sepviewer.data.errors import VoxelSizeError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
-    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE")
+    parser.add_argument(
+        "images", type=Path, nargs="+", metavar="IMAGE", help="a file, or a folder of them"
+    )
     common.add_output(parser, "FOLDER", "where the results go", required=True)
     parser.add_argument(
         "--probabilities", action="store_true", help="write a channel per class, not class numbers"
     )
+    parser.add_argument("--format", help="tif (default), ome.tif, ome.zarr, h5 or png")
+    parser.add_argument("--slices", action="store_true", help="take each folder as one stack")
     common.add_model_options(parser)
     common.add_image_options(parser)
     common.add_threads(parser)
@@ -24,9 +28,8 @@ def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.workflows.batch import BatchSettings, run_batch
 
     model = common.open_model(options)
-    settings = BatchSettings(
-        options.probabilities, options.overwrite, options.axes, options.voxel_size, options.threads
-    )
+    options.spacing = options.voxel_size
+    settings = common.given(options, BatchSettings)
     start = time.perf_counter()
     with common.progress_bar("Segmenting") as progress:
         outcomes = list(run_batch(model, options.images, options.output, settings, progress))
@@ -36,7 +39,8 @@ def run(options: argparse.Namespace) -> common.Report:
             results.append(
                 {"image": outcome.image, "output": outcome.output, "notes": outcome.notes}
             )
-            lines += [f"Saved {outcome.output}", *(f"  {note}" for note in outcome.notes)]
+            verb = "Already done:" if outcome.resumed else "Saved"
+            lines += [f"{verb} {outcome.output}", *(f"  {note}" for note in outcome.notes)]
         else:
             remedy = " (--ignore-voxel-size)" * isinstance(outcome.error, VoxelSizeError)
             errors.append(f"{outcome.error}{remedy}")

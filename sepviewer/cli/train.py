@@ -13,7 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE")
     labels = parser.add_mutually_exclusive_group(required=True)
     for group, name, meaning in (
-        (labels, "--labels", "strokes for each image: 0 is unpainted, 1, 2... are classes"),
+        (
+            labels,
+            "--labels",
+            "strokes for each image: 0 is unpainted, 1, 2... are classes; or an .ilp",
+        ),
         (labels, "--masks", "a full mask for each image: 0 is background"),
         (parser, "--within", "for each mask, the field of view in which it counts"),
     ):
@@ -53,7 +57,10 @@ def run(options: argparse.Namespace) -> common.Report:
     labelled = [path for paths in files.values() for path in paths]
     common.check_output(options, *options.images, *labelled, options.bank)
     images = [common.open_image(path, options) for path in options.images]
-    labels = {role: [sv.read_image(path) for path in paths] for role, paths in files.items()}
+    if options.labels and [path.suffix.lower() for path in options.labels] == [".ilp"]:
+        labels = {"strokes": [sv.read_ilastik_strokes(options.labels[0], i) for i in images]}
+    else:
+        labels = {role: [sv.read_image(path) for path in paths] for role, paths in files.items()}
     bank = options.bank and common.open_bank(options)
     choices = {**vars(options), "bank": bank, "separation": common.given(options, SeparateSettings)}
     settings = common.given(argparse.Namespace(**choices), TrainSettings)

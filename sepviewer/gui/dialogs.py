@@ -38,6 +38,11 @@ def choose_file(parent: QWidget, title: str, kind: str) -> Path | None:
     return _remembered(name) if name else None
 
 
+def choose_folder(parent: QWidget, title: str) -> Path | None:
+    name = QFileDialog.getExistingDirectory(parent, title, _folder())
+    return _remembered(name) if name else None
+
+
 def choose_target(parent: QWidget, title: str, stem: str, kinds: dict[str, str]) -> Path | None:
     """Ask where to save. `kinds` names each suffix; the chosen one is added if none is typed."""
     suffixes = {file_kind(name, suffix): suffix for suffix, name in kinds.items()}

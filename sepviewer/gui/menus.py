@@ -49,10 +49,15 @@ class Menus:
         def open_chosen() -> None:
             open_images(state, window.jobs, dialogs.choose_images(window))
 
+        def open_folder() -> None:
+            if folder := dialogs.choose_folder(window, "Open a folder as one image"):
+                open_images(state, window.jobs, [folder])
+
         def trained() -> object:
             return state.model and state.document
 
         self._add(menu, "Open images…", open_chosen, _Key.Open)
+        self._add(menu, "Open a folder of slices, or OME-Zarr…", open_folder)
         projects = window.projects
         self._add(menu, "Open a project…", projects.open, "Ctrl+Shift+O")
         recent = menu.addMenu("Recent projects")
@@ -85,6 +90,8 @@ class Menus:
         self._add(menu, "Export classes…", results.export, "Ctrl+E", trained)
         self._add(menu, "Export probabilities…", partial(results.export, True), when=trained)
         self._add(menu, "Export strokes…", results.export_strokes, when=lambda: state.document)
+        figure = window.viewport.export_figure
+        self._add(menu, "Export a figure of the view…", figure, when=lambda: state.document)
         self._add(menu, "Save the model…", results.save_model, when=lambda: state.model)
         menu.addSeparator()
         self._add(menu, "Quit", window.close, "Ctrl+Q")

@@ -40,7 +40,7 @@ def new_document(image: Image, strokes: Strokes | None = None, fingerprint: str 
     )
 
 
-def open_images(state: Workspace, jobs: JobRunner, paths: Sequence[Path]) -> None:
+def open_images(state: Workspace, jobs: JobRunner, paths: Sequence[Path], series: int = 0) -> None:
     """Open what can be opened, and report the rest together."""
 
     def work(job: Job) -> tuple[list[Document], list[str]]:
@@ -48,7 +48,7 @@ def open_images(state: Workspace, jobs: JobRunner, paths: Sequence[Path]) -> Non
         for index, path in enumerate(paths):
             job.progress(index / len(paths))
             try:
-                documents.append(new_document(read_image(path)))
+                documents.append(new_document(read_image(path, series)))
             except SepviewerError as error:
                 refusals.append(str(error))
         return documents, refusals
@@ -83,8 +83,8 @@ def open_sample(state: Workspace, jobs: JobRunner, make: Callable[[], Sample]) -
 
 
 def _add(state: Workspace, document: Document) -> None:
-    def identity(image: Image) -> tuple[str | None, str]:
-        return image.source, image.name
+    def identity(image: Image) -> tuple[str | None, str, int]:
+        return image.source, image.name, image.series
 
     for known in state.documents:
         if identity(known.image) == identity(document.image):

@@ -16,13 +16,15 @@ from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.saving import save_in_background
 from sepviewer.gui.state import Document, Workspace
+from sepviewer.io.images import FORMATS
 from sepviewer.io.models import SUFFIX
+from sepviewer.workflows.ilastik import read_ilastik_strokes
 from sepviewer.workflows.images import read_image, write_image
 from sepviewer.workflows.labels import as_strokes, carry_strokes, masks_as_strokes, strokes_image
 from sepviewer.workflows.model import Model, load_model
 
 _MOST_IN_MEMORY = 2**29
-_TIFF = {".tif": "TIFF"}
+_KINDS = {entry.suffixes[0]: entry.name for entry in FORMATS if entry.write}
 
 
 class Results(QObject):
@@ -62,7 +64,7 @@ class Results(QObject):
 
     def export(self, probabilities: bool = False) -> None:
         kind = "probabilities" if probabilities else "classes"
-        document, path = self._state.document, self._ask(kind, _TIFF)
+        document, path = self._state.document, self._ask(kind, _KINDS)
         if document is None or path is None:
             return
 
@@ -81,7 +83,7 @@ class Results(QObject):
         self._state.with_model(start)
 
     def export_strokes(self) -> None:
-        document, path = self._state.document, self._ask("strokes", _TIFF)
+        document, path = self._state.document, self._ask("strokes", _KINDS)
         if document and path:
             image = strokes_image(document.strokes, document.image, self._state.classes)
             self._save(path, lambda job: write_image(path, image, progress=job.progress))
@@ -121,9 +123,10 @@ class Results(QObject):
         use: Callable[[Document, Strokes, tuple[PixelClass, ...]], object],
     ) -> None:
         document, paths = self._state.document, []
+        kinds = dialogs.IMAGES + ";;ilastik projects (*.ilp)" * (wanted == ["strokes"])
         for what in wanted:
             if not document or not (
-                path := dialogs.choose_file(self._parent, f"Open {what}", dialogs.IMAGES)
+                path := dialogs.choose_file(self._parent, f"Open {what}", kinds)
             ):
                 return
             paths.append(path)
@@ -131,7 +134,7 @@ class Results(QObject):
         image = document.image
 
         def work(job: Job) -> tuple[Strokes, tuple[PixelClass, ...]]:
-            labels = [read_image(path) for path in paths]
+            labels = [_read_labels(path, document.image) for path in paths]
             return read(labels, image), labels[0].classes
 
         def done(found: tuple[Strokes, tuple[PixelClass, ...]]) -> None:
@@ -184,6 +187,10 @@ class Results(QObject):
             self._state.announced.emit("Segmenting stopped, because the model changed.")
         for path in Path(self._scratch.name).glob("*.tif") if self._scratch else ():
             path.unlink(missing_ok=True)
+
+
+def _read_labels(path: Path, image: Image) -> Image:
+    return read_ilastik_strokes(path, image) if path.suffix.lower() == ".ilp" else read_image(path)
 
 
 def _read_mask(labels: list[Image], image: Image) -> Strokes:

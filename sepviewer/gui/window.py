@@ -12,6 +12,7 @@ from sepviewer.gui.jobs import JobRunner
 from sepviewer.gui.live import LiveSegmentation
 from sepviewer.gui.menus import Menus
 from sepviewer.gui.opening import open_images
+from sepviewer.gui.pages.batch import BatchPage
 from sepviewer.gui.pages.filters import FiltersPage
 from sepviewer.gui.pages.images import ImagesPage
 from sepviewer.gui.pages.segment import SegmentPage
@@ -39,7 +40,9 @@ class MainWindow(QMainWindow):
         self.images = ImagesPage(state, jobs, self.projects)
         self.filters = FiltersPage(state, jobs)
         self.segment = SegmentPage(state, jobs, self.results)
-        self.pages = {page.title: page for page in (self.images, self.filters, self.segment)}
+        self.batch = BatchPage(state, jobs, self.projects)
+        pages = (self.images, self.filters, self.segment, self.batch)
+        self.pages = {page.title: page for page in pages}
         self.viewport, self.welcome = Viewport(state, jobs), Welcome(state, jobs, self.projects)
         self.status = StatusBar(jobs)
         self._arrange()

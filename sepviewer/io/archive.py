@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import json
 import math
 import zipfile
@@ -22,8 +23,7 @@ _MANIFEST = "manifest.json"
 _ARRAY_KEY = "$array"
 
 
-def write_archive(path: Path, kind: str, version: int, content: Any) -> None:
-    """Store nested dataclasses, lists and arrays. Equal content gives equal bytes."""
+def _flattened(content: Any) -> tuple[str, dict[str, Array]]:
     arrays: dict[str, Array] = {}
 
     def plain(value: Any) -> Any:
@@ -35,8 +35,22 @@ def write_archive(path: Path, kind: str, version: int, content: Any) -> None:
             return value.item()
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
+    return json.dumps(content, default=plain, indent=1), arrays
+
+
+def digest(content: Any) -> str:
+    """A SHA-256 of what `write_archive` would store."""
+    text, arrays = _flattened(content)
+    total = hashlib.sha256(text.encode())
+    for array in arrays.values():
+        total.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return total.hexdigest()
+
+
+def write_archive(path: Path, kind: str, version: int, content: Any) -> None:
+    """Store nested dataclasses, lists and arrays. Equal content gives equal bytes."""
     manifest = {"format": f"sepviewer {kind}", "version": version, "content": content}
-    text = json.dumps(manifest, default=plain, indent=1)
+    text, arrays = _flattened(manifest)
     if (
         sum(array.nbytes for array in arrays.values()) + 2 * _MAX_MANIFEST_BYTES
         > MAX_UNPACKED_BYTES

@@ -7,7 +7,14 @@ import numpy as np
 
 from sepviewer.data.arrays import AXES, Array, ArrayLike, Box, describe_shape
 from sepviewer.data.errors import SepviewerError
+from sepviewer.data.image import Image
 from sepviewer.io.on_disk import OnDisk
+
+
+class SeriesNote(str):
+    """The note on an image whose file has several `series`."""
+
+    series: int
 
 
 def check_series(index: int, count: int) -> tuple[str, ...]:
@@ -16,7 +23,14 @@ def check_series(index: int, count: int) -> tuple[str, ...]:
         raise SepviewerError("It holds no image.")
     if not 0 <= index < count:
         raise SepviewerError(f"It has {count} series, so none numbered {index}.")
-    return (f"The file holds {count} series; this is series {index}.",) if count > 1 else ()
+    note = SeriesNote(f"The file holds {count} series; this is series {index}.")
+    note.series = count
+    return (note,) if count > 1 else ()
+
+
+def series_count(image: Image) -> int:
+    """How many series the file of a freshly read image has."""
+    return next((note.series for note in image.notes if isinstance(note, SeriesNote)), 1)
 
 
 def count_positions(axes: str, shape: Sequence[int]) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+import sepviewer
 from sepviewer.data.arrays import Box
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, PixelClass, Spacing, as_image
 from sepviewer.data.model import ModelRecord
 from sepviewer.io import projects
+from sepviewer.io.archive import digest
 from sepviewer.io.files import PathLike
 from sepviewer.io.images import FORMATS, read_image, region_writer
 from sepviewer.io.models import SUFFIX, read_model, write_model
@@ -27,9 +30,9 @@ _OTHER_SUFFIXES = (projects.SUFFIX, *(suffix for entry in FORMATS for suffix in 
 class Model:
     """A pixel classifier, from `train` or `load_model`.
 
-    `predict` and `segment` take the same options. With `out`, the result streams to that TIFF
+    `predict` and `segment` take the same options. With `out`, the result streams to that
     file and is returned from there. `tile` is the side of a tile, or its (z, y, x) size; it
-    changes the memory used, never the result.
+    changes the memory used, never the result. `provenance` adds to the model's own in the result.
     """
 
     record: ModelRecord
@@ -59,10 +62,11 @@ class Model:
         tile: int | Sequence[int] | None = None,
         threads: int | None = None,
         progress: Progress | None = None,
+        provenance: Mapping[str, Any] | None = None,
     ) -> Image:
         """Return float32 probabilities, with one channel for each of `classes`."""
         model = self.without_voxel_size() if ignore_voxel_size else self
-        return model._run(as_image(image), True, out, tile, threads, progress)
+        return model._run(as_image(image), True, out, tile, threads, progress, provenance)
 
     def segment(
         self,
@@ -73,15 +77,26 @@ class Model:
         tile: int | Sequence[int] | None = None,
         threads: int | None = None,
         progress: Progress | None = None,
+        provenance: Mapping[str, Any] | None = None,
     ) -> Image:
         """Return each pixel's class number, as uint8."""
         model = self.without_voxel_size() if ignore_voxel_size else self
-        return model._run(as_image(image), False, out, tile, threads, progress)
+        return model._run(as_image(image), False, out, tile, threads, progress, provenance)
 
     @property
     def sensitivity(self) -> dict[int, float]:
         """What is added to each painted class's log-odds."""
         return dict(zip(self.record.head.numbers, self.record.decide.sensitivity, strict=True))
+
+    @functools.cached_property
+    def provenance(self) -> dict[str, Any]:
+        """What each result records of this model. The digest covers every weight and setting."""
+        return {
+            "version": sepviewer.__version__,
+            "model": digest(self.record),
+            "model_spacing_um": [size and float(size) for size in self.spacing],
+            "sensitivity": {str(number): float(s) for number, s in self.sensitivity.items()},
+        }
 
     def with_sensitivity(self, sensitivity: Mapping[int, float]) -> "Model":
         """The same model with these log-odds added, by class number: more finds more of a class."""
@@ -112,6 +127,7 @@ class Model:
         tile: int | Sequence[int] | None,
         threads: int | None,
         progress: Progress | None,
+        provenance: Mapping[str, Any] | None,
     ) -> Image:
         predictor = Predictor(self.record, image)
         names = tuple(entry.name for entry in self.classes) if probabilities else ("Class",)
@@ -125,6 +141,7 @@ class Model:
             self.classes,
             self.background,
             predictor.notes,
+            provenance={**self.provenance, **(provenance or {})},
         )
         writer: Any = contextlib.nullcontext(result.data)
         if out is not None:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
+from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QLineEdit, QListWidget, QVBoxLayout, QWidget
@@ -18,12 +19,17 @@ from sepviewer.gui.state import ChannelLook, Document, Workspace
 from sepviewer.gui.views import controls
 from sepviewer.gui.views.controls import Choice, button, checkbox, column, form, label, row
 from sepviewer.gui.views.page import Page
+from sepviewer.io.series import series_count
 from sepviewer.workflows.description import describe_size
 from sepviewer.workflows.images import axes_of, with_axes, with_spacing
 from sepviewer.workflows.labels import carry_strokes
 
 _AXIS_NAMES = {"T": "time", "C": "channels", "Z": "slices"}
 _SLIDER_STEPS = 1000
+
+
+def _listed(image: Image) -> str:
+    return f"{image.name}, series {image.series}" if image.series else image.name
 
 
 class ImagesPage(Page):
@@ -43,6 +49,8 @@ class ImagesPage(Page):
         self.close_button = button("Close this image", self._close)
         self.summary, self.notes = label(role="hint"), label(role="advice")
         self.axes = Choice({}, self._set_axes, "What the file's pages are")
+        self.series = Choice({}, self._open_series, "Open another of the file's images")
+        self._series_row = form({"Series": self.series})
         self.sizes = [QLineEdit(placeholderText="?") for _ in "zyx"]
         self._axes_row = form({"Pages are": self.axes})
         self._channels = QVBoxLayout(channels := QWidget())
@@ -52,6 +60,7 @@ class ImagesPage(Page):
             self.list,
             self.summary,
             self.notes,
+            self._series_row,
             self._axes_row,
             label("Voxel size, µm", "heading"),
             row(*itertools.chain(*list(zip(captions, self.sizes, strict=True))[::-1])),
@@ -84,12 +93,16 @@ class ImagesPage(Page):
             return
         with QSignalBlocker(self.list):
             self.list.clear()
-            self.list.addItems([entry.image.name for entry in documents])
+            self.list.addItems([_listed(entry.image) for entry in documents])
             self.list.setCurrentRow(documents.index(document))
         image = document.image
         unit = "" if image.spacing[2] else ". It has no voxel size, so sizes are in pixels."
         self.summary.setText(describe_size(image) + unit)
         controls.show_text(self.notes, " ".join(image.notes))
+        count = series_count(image)
+        self.series.set_options({f"{n} (of 0 to {count - 1})": n for n in range(count)})
+        self.series.show_value(image.series)
+        self._series_row.setVisible(count > 1)
         own = axes_of(image)[:-2]
         orders = map("".join, itertools.permutations("TCZ", len(own)))
         self.axes.set_options({", ".join(map(_AXIS_NAMES.__getitem__, o)): o for o in orders})
@@ -128,6 +141,10 @@ class ImagesPage(Page):
     def _choose(self, index: int) -> None:
         if index >= 0:
             self.state.document = self.state.documents[index]
+
+    def _open_series(self, series: int) -> None:
+        if (document := self.state.document) and document.image.source:
+            open_images(self.state, self.jobs, [Path(document.image.source)], series)
 
     def _close(self) -> None:
         if (document := self.state.document) is None:

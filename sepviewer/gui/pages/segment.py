@@ -69,7 +69,7 @@ class SegmentPage(Page):
             "Take images pixel for pixel, without resampling to the model's voxel size.",
         )
         self.segment = button("Segment everything", results.segment_everything, role="main")
-        self.export = button("Export TIFF…", results.export, "Save the class numbers, calibrated")
+        self.export = button("Export…", results.export, "Save the class numbers, calibrated")
         self.save_model = button("Save model…", results.save_model)
         for widget in (*self.tools.values(), self.check):
             widget.setCheckable(True)

@@ -8,7 +8,7 @@ from napari.components import ViewerModel
 from napari.qt import QtViewer
 from napari.utils import Colormap, DirectLabelColormap
 from PySide6.QtCore import QPointF, Qt, Signal
-from PySide6.QtGui import QResizeEvent
+from PySide6.QtGui import QImage, QResizeEvent
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from sepviewer.data.arrays import Array, Box
@@ -149,6 +149,10 @@ class Canvas(QWidget):
             picture is not None or layer.data.any() or layer.data.shape != self.view.shape
         ):
             layer.data = np.zeros(self.view.shape, np.uint8) if picture is None else picture
+
+    def snapshot(self) -> QImage:
+        picture: QImage = self._qt_viewer.canvas.screenshot()
+        return picture
 
     def fit(self) -> None:
         if self.view is None:

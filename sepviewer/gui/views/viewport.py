@@ -5,10 +5,13 @@ from PySide6.QtWidgets import QBoxLayout, QVBoxLayout, QWidget
 
 from sepviewer.data.arrays import Array, whole
 from sepviewer.data.strokes import Strokes
+from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import JobRunner
+from sepviewer.gui.saving import save_in_background
 from sepviewer.gui.state import Document, Workspace
 from sepviewer.gui.views.canvas import Canvas
 from sepviewer.gui.views.controls import Choice, NumberSlider, button, label, row
+from sepviewer.gui.views.legend import with_legend, write_picture
 from sepviewer.gui.views.pointer import Pointer
 from sepviewer.workflows.overlay import Style
 from sepviewer.workflows.painting import strokes_picture
@@ -76,6 +79,12 @@ class Viewport(QWidget):
         """Move through the slices or, in a movie of flat images, through time."""
         slider = (self.slices if self._depth_row.isVisible() else self.time).slider
         slider.setValue(slider.value() + slices)
+
+    def export_figure(self) -> None:
+        if path := dialogs.choose_target(self, "Save the figure", "figure", {".png": "PNG"}):
+            state = self._state
+            picture = with_legend(self.canvas.snapshot(), state.classes, self.devicePixelRatio())
+            save_in_background(state, self._jobs, path, lambda _: write_picture(path, picture))
 
     @property
     def _document(self) -> Document | None:

@@ -1,0 +1,165 @@
+"""The Batch step: the current model, on files and folders."""
+
+import time
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication, QListWidget, QPlainTextEdit
+
+from sepviewer.data.errors import Cancelled
+from sepviewer.gui import dialogs
+from sepviewer.gui.jobs import Job, JobRunner
+from sepviewer.gui.projects import Projects
+from sepviewer.gui.state import Workspace
+from sepviewer.gui.views.controls import Choice, button, checkbox, form, label, row, show_text
+from sepviewer.gui.views.page import Page
+from sepviewer.workflows.batch import (
+    RESULT_FORMATS,
+    BatchSettings,
+    Outcome,
+    equivalent_command,
+    run_batch,
+)
+from sepviewer.workflows.model import Model
+
+
+class BatchPage(Page):
+    title = "Batch"
+    panel_share = 0.3
+
+    def __init__(self, state: Workspace, jobs: JobRunner, projects: Projects) -> None:
+        super().__init__(state, jobs)
+        self._projects = projects
+        self._inputs: list[Path] = []
+        self._folder: Path | None = None
+        self._outcomes: list[Outcome] = []
+        self._began = 0.0
+        self.panel = self.log = QPlainTextEdit(readOnly=True)
+        self.log.setPlaceholderText("Each file's outcome is listed here.")
+        self.list = QListWidget()
+        self.list.setFixedHeight(110)
+        self.list.setTextElideMode(Qt.TextElideMode.ElideLeft)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.add_files = button("Add files…", lambda: self._add(dialogs.choose_images(self)))
+        self.add_folder = button("Add folder…", self._add_folder)
+        self.output = button("", self._choose_output)
+        kinds = {"Classes": False, "Probabilities": True}
+        self.kind = Choice(kinds, lambda _: self._refresh())
+        self.format = Choice({name: name for name in RESULT_FORMATS}, lambda _: self._refresh())
+        self.overwrite = checkbox("Replace earlier results", lambda _: self._refresh())
+        self.run = button("", self._toggle, role="main")
+        self.advice, self.command = label(role="advice"), QPlainTextEdit(readOnly=True)
+        self.command.setFixedHeight(80)
+        self.command.setPlaceholderText("Choose files and a folder, and save the project.")
+        self.copy = button(
+            "Copy", lambda: QApplication.clipboard().setText(self.command.toPlainText())
+        )
+        heading = label("The same as a command", "heading")
+        self.arrange(
+            self.list,
+            row(self.add_files, self.add_folder, button("Remove", self._remove)),
+            form({"Save to": self.output, "Result": self.kind, "Format": self.format}),
+            self.overwrite,
+            self.run,
+            self.advice,
+            row(heading, self.copy, stretch=heading),
+            self.command,
+        )
+        projects.changed.connect(self._refresh)
+        jobs.changed.connect(self._show_time_left)
+        self._refresh()
+
+    @property
+    def _settings(self) -> BatchSettings:
+        return BatchSettings(
+            self.kind.value,
+            self.format.value,
+            self.overwrite.isChecked(),
+            ignore_voxel_size=self.state.ignore_voxel_size,
+        )
+
+    def _add(self, paths: list[Path]) -> None:
+        fresh = [path for path in paths if path not in self._inputs]
+        self._inputs += fresh
+        self.list.addItems(list(map(str, fresh)))
+        self._refresh()
+
+    def _add_folder(self) -> None:
+        if folder := dialogs.choose_folder(self, "Add the images in a folder"):
+            self._add([folder])
+
+    def _remove(self) -> None:
+        if self._inputs:
+            del self._inputs[index := self.list.currentRow()]
+            self.list.takeItem(index % self.list.count())
+            self._refresh()
+
+    def _choose_output(self) -> None:
+        self._folder = dialogs.choose_folder(self, "Save the results to") or self._folder
+        self._refresh()
+
+    def _refresh(self) -> None:
+        folder, project, running = self._folder, self._projects.path, self.jobs.active("batch")
+        self.output.setText(folder.name[-24:].replace("&", "&&") if folder else "Choose a folder…")
+        needs = {
+            "Paint some strokes, or open a model, first.": self.state.model,
+            "Add the files or folders to segment.": self._inputs,
+            "Choose a folder for the results.": folder,
+        }
+        lacking = next((advice for advice, given in needs.items() if not given), "")
+        self.run.setText("Cancel" if running else "Segment them all")
+        self.run.setEnabled(bool(running) or not lacking)
+        if not running:
+            show_text(self.advice, lacking)
+        command = ""
+        if folder and project and self._inputs and not self._projects.unsaved:
+            command = equivalent_command(project, self._inputs, folder, self._settings)
+        self.command.setPlainText(command)
+        self.copy.setEnabled(bool(command))
+
+    def _toggle(self) -> None:
+        if job := self.jobs.active("batch"):
+            self.jobs.stop(job)
+        else:
+            self.state.with_model(self._start)
+
+    def _start(self, model: Model) -> None:
+        inputs, folder, settings = list(self._inputs), self._folder, self._settings
+        assert folder
+
+        def work(job: Job) -> None:
+            outcomes = []
+            for outcome in run_batch(model, inputs, folder, settings, job.progress):
+                outcomes.append(outcome)
+                job.publish(list(outcomes))
+
+        self.log.clear()
+        self._outcomes, self._began = [], time.monotonic()
+        self.jobs.submit(
+            "batch", work, self._end, label="Batch", preview=self._list, failed=self._end
+        )
+        self._refresh()
+
+    def _list(self, outcomes: list[Outcome]) -> None:
+        for outcome in outcomes[len(self._outcomes) :]:
+            verb = "Already done:" if outcome.resumed else "Saved"
+            failure = str(outcome.error).replace(
+                "use --overwrite", "tick “Replace earlier results”"
+            )
+            done = " ".join([verb, outcome.output.name, *outcome.notes])
+            self.log.appendPlainText(f"Failed: {failure}" if outcome.error else done)
+        self._outcomes = outcomes
+
+    def _show_time_left(self) -> None:
+        if job := self.jobs.active("batch"):
+            left = (time.monotonic() - self._began) * (1 / max(job.fraction, 0.01) - 1)
+            amount = f"{left / 60:.0f} min" if left > 90 else f"{left:.0f} s"
+            show_text(self.advice, f"About {amount} left." if job.fraction else "Starting…")
+
+    def _end(self, error: Exception | None) -> None:
+        failed = sum(outcome.error is not None for outcome in self._outcomes)
+        stopped = " Stopped; running again resumes." if error else ""
+        self.log.appendPlainText(f"{len(self._outcomes) - failed} done, {failed} failed.{stopped}")
+        self._refresh()
+        if error and not isinstance(error, Cancelled):
+            self.jobs.failed.emit(error)

@@ -1,0 +1,44 @@
+"""Taking over strokes from an ilastik project."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sepviewer.data.errors import SepviewerError
+from sepviewer.data.image import Image, as_image
+from sepviewer.data.strokes import Strokes
+from sepviewer.io.files import PathLike
+from sepviewer.io.ilastik import Lane, read_ilastik
+from sepviewer.workflows.labels import strokes_image
+
+
+def read_ilastik_strokes(path: PathLike, image: Any) -> Image:
+    """The strokes that an .ilp project has for `image`, with their classes, ready for `train`.
+
+    In a project of several painted images, the image is known by its name.
+    """
+    image, (lanes, classes) = as_image(image), read_ilastik(Path(path))
+    lane = _lane_for(image, [lane for lane in lanes if lane.blocks], Path(path))
+    strokes = Strokes(image.label_shape)
+    for corner, labels in lane.blocks:
+        if (np.add(corner, labels.shape) > image.label_shape).any() or min(corner) < 0:
+            raise SepviewerError(
+                f"The strokes on {lane.name} in {path} reach outside {image.name}. "
+                "Is it the same image, with the same axes?"
+            )
+        for frame, volume in enumerate(labels, corner[0]):
+            for number in np.unique(volume[volume > 0]).tolist():
+                strokes = strokes.painted((frame, *corner[1:]), volume == number, number)
+    return strokes_image(strokes, image, classes)
+
+
+def _lane_for(image: Image, lanes: list[Lane], path: Path) -> Lane:
+    stem = Path(image.name).stem
+    # ilastik names an image after its file, and adds the data set's name for HDF5.
+    named = [lane for lane in lanes if lane.name == stem]
+    named = named or [lane for lane in lanes if lane.name.startswith(f"{stem}-")]
+    if len(found := lanes if len(lanes) == 1 else named) != 1:
+        painted = ", ".join(lane.name for lane in lanes) or "no image"
+        raise SepviewerError(f"{path} has strokes on {painted}, and none just for {image.name}.")
+    return found[0]
