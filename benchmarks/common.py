@@ -9,6 +9,20 @@ from pathlib import Path
 import numpy as np
 
 import sepviewer as sv
+from sepviewer.data.arrays import RegionArray
+
+
+class Repeated(RegionArray):
+    """A stack repeated to a shape, to be written to disk without being held in memory."""
+
+    def __init__(self, stack, shape):
+        self.stack, self.dtype, self.shape = stack, stack.dtype, shape
+
+    def read(self, box):
+        pixels = self.stack
+        for axis, span in enumerate(box):
+            pixels = pixels.take(np.arange(self.shape[axis])[span], axis, mode="wrap")
+        return pixels
 
 
 def data_folder():

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import header, read, row, tasks
+from common import Repeated, header, read, row, tasks
 
 import sepviewer as sv
 from sepviewer.gui.application import start_application
@@ -18,22 +18,10 @@ import driving  # noqa: E402
 from PySide6.QtCore import Qt, QTimer  # noqa: E402
 from PySide6.QtTest import QTest  # noqa: E402
 
-from sepviewer.data.arrays import RegionArray  # noqa: E402
 from sepviewer.data.strokes import Strokes  # noqa: E402
 from sepviewer.gui.opening import new_document  # noqa: E402
 from sepviewer.gui.window import MainWindow  # noqa: E402
 from sepviewer.workflows.labels import as_strokes  # noqa: E402
-
-
-class Repeated(RegionArray):
-    """A stack repeated along z, to be written to disk without being held in memory."""
-
-    def __init__(self, stack, times):
-        self.stack, self.dtype = stack, stack.dtype
-        self.shape = (times * len(stack), *stack.shape[1:])
-
-    def read(self, box):
-        return self.stack[np.arange(self.shape[0])[box[0]] % len(self.stack), *box[1:]]
 
 
 class Stalls:
@@ -71,6 +59,25 @@ def time_strokes(window, image, strokes):
     return spread(waits), spread(stalls)
 
 
+def time_opening(window, folder, stack):
+    waits = {}
+    for depth in (20, 1950):
+        path = Path(folder, f"{depth}.tif")
+        sv.write_image(path, sv.Image.from_array(Repeated(stack, (depth, 1024, 1024)), "ZYX"))
+        waits[path] = []
+    for path in [*waits] * 5:
+        start = time.perf_counter()
+        window.open([path])
+        driving.wait_for(lambda: window.state.view)
+        window.viewport.canvas.surface.repaint()
+        waits[path].append(time.perf_counter() - start)
+        driving.settle(window)
+        window.state.remove_document(window.state.document)
+        driving.settle(window)
+    for path, seconds in waits.items():
+        row(f"{path.stat().st_size / 1e6:.0f} MB", spread(seconds))
+
+
 def time_slider(window):
     page, reports = window.filters, []
     window.state.configure(
@@ -101,13 +108,16 @@ if __name__ == "__main__":
         strokes = as_strokes(read(task["train"][0]["strokes"]), image)
         row(name, *time_strokes(window, image, strokes))
     with tempfile.TemporaryDirectory() as folder:
-        large = sv.Image.from_array(Repeated(np.asarray(image)[0, 0], 129), "ZYX", image.spacing)
+        stack = np.asarray(image)[0, 0]
+        large = sv.Image.from_array(Repeated(stack, (7740, 512, 512)), "ZYX", image.spacing)
         sv.write_image(path := Path(folder, "large.tif"), large)
         large = sv.read_image(path)
         row(
             "fibres repeated to 2 GB",
             *time_strokes(window, large, Strokes(large.label_shape, strokes.cells)),
         )
+        header("Stack", "From opening to its first slice")
+        time_opening(window, folder, stack.astype(np.uint16))
     header("Slider, on 121×21×21", "First picture", "Settled")
     time_slider(window)
     window.shut_down()

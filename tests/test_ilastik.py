@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import sepviewer as sv
+from sepviewer.__main__ import main
 
 
 def blank(shape, axes, name="image"):
@@ -27,6 +28,17 @@ def project(tmp_path):
             file[block] = np.array([[[index + 1]], [[0]]], "u1")
             file[block].attrs["blockSlice"] = "[40:42,5:6,0:1]"
     return path
+
+
+def test_the_command_trains_on_a_projects_strokes(project, tmp_path):
+    images = [str(tmp_path / name) for name in ("one.tif", "two.tif")]
+    for seed, path in enumerate(images):
+        sv.write_image(path, np.random.default_rng(seed).random((32, 48), "f4"))
+    assert main(["train", *images, "--labels", str(project), "-o", str(tmp_path / "model")]) == 0
+    assert [entry.name for entry in sv.load_model(tmp_path / "model").classes] == [
+        "Ground",
+        "Kern µ",
+    ]
 
 
 def test_strokes_and_classes_come_over_for_the_named_image(project):

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QFileDialog
 
 import sepviewer as sv
 from sepviewer.__main__ import main
+from sepviewer.workflows.labels import strokes_image
 
 
 @pytest.fixture
@@ -43,6 +44,18 @@ def test_a_folder_is_segmented_and_the_command_does_the_same(
     settle(window)
     assert main(shlex.split(page.command.toPlainText())[1:]) == 1
     assert "Already done" in capsys.readouterr().out
+
+
+def test_strokes_are_imported_from_ilastik(window, open_image, answer, data):
+    pixels = np.random.default_rng(0).random((5, 80, 80), "f4")
+    document = open_image(sv.Image.from_array(pixels, "TYX"))
+    path = answer(data / "ilastik/pc-oc-133.ilp")
+    window.menus.actions["Import strokes…"].trigger()
+    settle(window)
+    expected = np.asarray(sv.read_ilastik_strokes(path, document.image))
+    imported = strokes_image(document.strokes, document.image, window.state.classes)
+    assert expected.any()
+    np.testing.assert_array_equal(imported, expected)
 
 
 def test_another_series_is_chosen(window, scene, tmp_path):
