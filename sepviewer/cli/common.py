@@ -28,12 +28,16 @@ class Report:
 def add_image_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--axes", help="correct the axes that `info` shows, such as TYX for ZYX")
     parser.add_argument(
-        "--voxel-size", type=numbers, metavar="[Z,]Y,X", help="correct the voxel size, in µm"
+        "--voxel-size",
+        dest="spacing",
+        type=numbers,
+        metavar="[Z,]Y,X",
+        help="correct the voxel size, in µm",
     )
 
 
 def open_image(path: Path, options: argparse.Namespace) -> "sv.Image":
-    return sv.read_image(path, axes=options.axes, spacing=options.voxel_size)
+    return sv.read_image(path, axes=options.axes, spacing=options.spacing)
 
 
 def add_output(parser: argparse.ArgumentParser, metavar: str, what: str, required: bool) -> None:

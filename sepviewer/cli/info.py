@@ -16,8 +16,7 @@ def run(options: argparse.Namespace) -> Report:
     from sepviewer.workflows.description import describe_file
 
     found = [
-        describe_file(path, options.series, options.axes, options.voxel_size)
-        for path in options.files
+        describe_file(path, options.series, options.axes, options.spacing) for path in options.files
     ]
     lines = [line for entry in found for line in entry.lines()]
     return Report(found[0].facts if len(found) == 1 else [entry.facts for entry in found], lines)

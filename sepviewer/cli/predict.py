@@ -28,7 +28,6 @@ def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.workflows.batch import BatchSettings, run_batch
 
     model = common.open_model(options)
-    options.spacing = options.voxel_size
     settings = common.given(options, BatchSettings)
     start = time.perf_counter()
     with common.progress_bar("Segmenting") as progress:

@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
+    from sepviewer.io.ilastik import is_ilastik
     from sepviewer.workflows.recipe import TrainSettings
     from sepviewer.workflows.separation import SeparateSettings
 
@@ -57,7 +58,7 @@ def run(options: argparse.Namespace) -> common.Report:
     labelled = [path for paths in files.values() for path in paths]
     common.check_output(options, *options.images, *labelled, options.bank)
     images = [common.open_image(path, options) for path in options.images]
-    if options.labels and [path.suffix.lower() for path in options.labels] == [".ilp"]:
+    if options.labels and len(options.labels) == 1 and is_ilastik(options.labels[0]):
         labels = {"strokes": [sv.read_ilastik_strokes(options.labels[0], i) for i in images]}
     else:
         labels = {role: [sv.read_image(path) for path in paths] for role, paths in files.items()}

@@ -8,7 +8,7 @@ from PySide6.QtCore import QSettings, Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from sepviewer.data.errors import SepviewerError
-from sepviewer.io.images import FORMATS
+from sepviewer.io.images import SUFFIXES
 
 
 def log_path() -> Path:
@@ -24,7 +24,7 @@ def file_kind(name: str, *suffixes: str) -> str:
     return f"{name} ({' '.join(f'*{suffix}' for suffix in suffixes)})"
 
 
-IMAGES = file_kind("Images", *(suffix for entry in FORMATS for suffix in entry.suffixes))
+IMAGES = file_kind("Images", *SUFFIXES)
 
 
 def choose_images(parent: QWidget) -> list[Path]:

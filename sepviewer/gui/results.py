@@ -16,6 +16,7 @@ from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.saving import save_in_background
 from sepviewer.gui.state import Document, Workspace
+from sepviewer.io.ilastik import is_ilastik
 from sepviewer.io.images import FORMATS
 from sepviewer.io.models import SUFFIX
 from sepviewer.workflows.ilastik import read_ilastik_strokes
@@ -190,7 +191,7 @@ class Results(QObject):
 
 
 def _read_labels(path: Path, image: Image) -> Image:
-    return read_ilastik_strokes(path, image) if path.suffix.lower() == ".ilp" else read_image(path)
+    return read_ilastik_strokes(path, image) if is_ilastik(path) else read_image(path)
 
 
 def _read_mask(labels: list[Image], image: Image) -> Strokes:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sepviewer.data.arrays import Array
+from sepviewer.data.arrays import Array, whole
 from sepviewer.data.bank import FilterBank, Separation, check_bank_shape
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
@@ -74,7 +74,7 @@ def write_dense(path: Path, bank: FilterBank) -> None:
     elif suffix in _TIFF:
         image = Image.from_array(filters.astype(np.float32), "TZYX" if filters.ndim == 4 else "TYX")
         with region_writer(path, image) as regions:
-            regions[tuple(slice(0, n) for n in image.data.shape)] = np.asarray(image)
+            regions[whole(image.data.shape)] = np.asarray(image)
     else:
         with replacing(path) as scratch, scratch.open("wb") as file:
             marked: dict[str, Any] = {"filters": filters, _MARK: VERSION}

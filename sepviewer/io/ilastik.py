@@ -27,6 +27,10 @@ class Lane:
     blocks: list[tuple[tuple[int, ...], Array]]
 
 
+def is_ilastik(path: Path) -> bool:
+    return path.suffix.lower() == SUFFIX
+
+
 def read_ilastik(path: Path) -> tuple[list[Lane], tuple[PixelClass, ...]]:
     import h5py  # slow to import
 

@@ -71,6 +71,8 @@ FORMATS = (
     Format("NRRD", (".nrrd", ".nhdr"), read_nrrd, article="an"),
     Format("NIfTI", (".nii", ".nii.gz"), read_nifti),
 )
+_BY_SUFFIX = {suffix: entry for entry in FORMATS for suffix in entry.suffixes}
+SUFFIXES = tuple(_BY_SUFFIX)
 
 
 def read_image(path: Path, series: int = 0, lazy: bool = False) -> Image:
@@ -147,5 +149,4 @@ def _read_slices(folder: Path, index: int, lazy: bool) -> Image:
 
 def _format_of(path: Path) -> Format | None:
     """The longest suffix decides, so that .ome.tif wins over .tif."""
-    by_suffix = {suffix: entry for entry in FORMATS for suffix in entry.suffixes}
-    return by_suffix.get(max(filter(path.name.lower().endswith, by_suffix), key=len, default=""))
+    return _BY_SUFFIX.get(max(filter(path.name.lower().endswith, SUFFIXES), key=len, default=""))

@@ -1,8 +1,7 @@
 """What rank and sparsity buy, as curves that fill in point by point."""
 
 import dataclasses
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,10 +13,12 @@ from sepviewer.data.bank import Separation
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.separable import SeparableBank
 from sepviewer.workflows.separation import Bank, SeparateSettings, as_dense, iterate
+from sepviewer.workflows.timing import fastest_seconds
 
 SPARSITIES = np.arange(21) / 20
 _TRIAL_SHAPES = {2: (256, 256), 3: (16, 96, 96)}
 _TRIAL_FILTERS = 8
+_TRIALS = 4
 
 
 def svd_floor(bank: Bank, most: int) -> Array:
@@ -75,17 +76,12 @@ def speed_ups(bank: Bank, most: int) -> Iterator[tuple[int, float]]:
     image = rng.random(_TRIAL_SHAPES[len(bank.size)], np.float32)
     padded = np.pad(image, [(0, taps - 1) for taps in bank.size])
     spectra = Spectra(filters[:_TRIAL_FILTERS], padded.shape)
-    dense = _seconds(lambda: list(spectra.convolve(padded))) * len(filters) / len(spectra)
+    dense = (
+        fastest_seconds(lambda: list(spectra.convolve(padded)), _TRIALS)
+        * len(filters)
+        / len(spectra)
+    )
     for rank in np.unique(np.geomspace(1, most, 9).round().astype(int)).tolist():
         factors = tuple(rng.random((rank, taps), np.float32) for taps in bank.size)
         trial = SeparableBank(factors, np.eye(1, rank), 0.0)
-        yield rank, dense / _seconds(partial(trial.apply, image, threads=1))
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+        yield rank, dense / fastest_seconds(partial(trial.apply, image, threads=1), _TRIALS)

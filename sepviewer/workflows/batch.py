@@ -13,7 +13,7 @@ from typing import Any
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.files import protect_inputs
-from sepviewer.io.images import FORMATS
+from sepviewer.io.images import SUFFIXES
 from sepviewer.io.images import read_image as read_lazily
 from sepviewer.io.ome_zarr import is_zarr
 from sepviewer.io.series import series_count
@@ -23,7 +23,6 @@ from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.project import fingerprint_of
 
 RESULT_FORMATS = ("tif", "ome.tif", "ome.zarr", "h5", "png")
-_SUFFIXES = tuple(suffix for entry in FORMATS for suffix in entry.suffixes)
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def image_paths(inputs: Sequence[Path], slices: bool) -> list[Path]:
         if slices or not path.is_dir() or is_zarr(path):
             paths.append(path)
             continue
-        named = [p for p in sorted(path.glob("[!.]*")) if p.name.lower().endswith(_SUFFIXES)]
+        named = [p for p in sorted(path.glob("[!.]*")) if p.name.lower().endswith(SUFFIXES)]
         marks = ("_classes.", "_probabilities.")
         found = [p for p in named if not (any(m in p.name for m in marks) and _provenance(p))]
         if not found:

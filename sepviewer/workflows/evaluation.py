@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 
 from sepviewer.core import metrics
 from sepviewer.core.folds import stroke_folds
-from sepviewer.data.arrays import Array, Box
+from sepviewer.data.arrays import Array, Box, box_shape, whole
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, as_images
 from sepviewer.data.model import ModelRecord
@@ -24,6 +23,7 @@ from sepviewer.workflows.prediction import Predictor, decided
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.recipe import TrainSettings
 from sepviewer.workflows.tiling import run_tiles, thread_count
+from sepviewer.workflows.timing import fastest_seconds
 from sepviewer.workflows.training import Trainer
 
 _FOLDS = 4
@@ -217,9 +217,5 @@ def _clipped(box: Box, image: Image) -> Box:
 
 
 def _seconds_per_megapixel(predictor: Predictor) -> float:
-    box, times = _clipped(tuple(slice(0, n) for n in _TIMED_BOX), predictor.image), []
-    for _ in range(5):
-        start = time.perf_counter()
-        pixels = math.prod(predictor.classes(0, box).shape)
-        times.append(time.perf_counter() - start)
-    return min(times) / pixels * 1e6
+    box = _clipped(whole(_TIMED_BOX), predictor.image)
+    return fastest_seconds(lambda: predictor.classes(0, box), 5) / math.prod(box_shape(box)) * 1e6

@@ -25,13 +25,13 @@ from sepviewer.workflows.banks import filter_size, voxel_steps
 from sepviewer.workflows.frames import Exposures, Frame
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.separable import SeparableBank
+from sepviewer.workflows.separation import DEFAULT_RANKS
 from sepviewer.workflows.tiling import run_tiles
 
 METHODS = ("non-sep", "sep-direct")
 MAX_COUNT = 512
 _MAX_VALUES = 2**20
 _DEFAULTS = {2: (121, 21), 3: (49, 13)}
-_SEPARABLE_COUNTS = {2: 25, 3: 16}
 _POOL_VOXELS = 2**23  # all that is ever read of the images is a few times this
 _MOST_FRAMES = 32
 _BATCH = 4
@@ -156,7 +156,7 @@ def _as_bank(filters: Floats, settings: LearnSettings) -> FilterBank | Separable
 def _bank_shape(images: Sequence[Image], settings: LearnSettings) -> tuple[int, tuple[int, ...]]:
     steps = min(map(voxel_steps, images), key=len)
     size = filter_size(_DEFAULTS[len(steps)][1] if settings.size is None else settings.size, steps)
-    counts = _DEFAULTS[len(size)][0], _SEPARABLE_COUNTS[len(size)]
+    counts = _DEFAULTS[len(size)][0], DEFAULT_RANKS[len(size)]
     count = settings.count or counts[METHODS.index(settings.method)]
     if count * math.prod(size) > _MAX_VALUES or max(size) > (64 if len(size) == 2 else 33):
         raise SepviewerError(

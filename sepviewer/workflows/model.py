@@ -18,12 +18,12 @@ from sepviewer.data.model import ModelRecord
 from sepviewer.io import projects
 from sepviewer.io.archive import digest
 from sepviewer.io.files import PathLike
-from sepviewer.io.images import FORMATS, read_image, region_writer
+from sepviewer.io.images import SUFFIXES, read_image, region_writer
 from sepviewer.io.models import SUFFIX, read_model, write_model
 from sepviewer.workflows.prediction import Predictor
 from sepviewer.workflows.progress import Progress
 
-_OTHER_SUFFIXES = (projects.SUFFIX, *(suffix for entry in FORMATS for suffix in entry.suffixes))
+_OTHER_SUFFIXES = (projects.SUFFIX, *SUFFIXES)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from sepviewer.workflows.separable import SeparableBank
 
 MAX_RANK = 256
 METHODS = ("als", "gradient", "sep-comb")
-_DEFAULT_RANKS = {2: 25, 3: 16}
+DEFAULT_RANKS = {2: 25, 3: 16}
 
 Bank = FilterBank | Separation
 Solver = cp.Sweeps | cp.Estimate
@@ -56,7 +56,7 @@ class SeparateSettings:
     def rank_for(self, bank: Bank) -> int:
         most = highest_rank(bank)
         if self.rank is None:
-            own = bank.rank if isinstance(bank, Separation) else _DEFAULT_RANKS[len(bank.size)]
+            own = bank.rank if isinstance(bank, Separation) else DEFAULT_RANKS[len(bank.size)]
             return min(own, most)
         if not isinstance(self.rank, numbers.Integral) or not 1 <= self.rank <= most:
             raise SepviewerError(

@@ -30,7 +30,6 @@ class BatchPage(Page):
     def __init__(self, state: Workspace, jobs: JobRunner, projects: Projects) -> None:
         super().__init__(state, jobs)
         self._projects = projects
-        self._inputs: list[Path] = []
         self._folder: Path | None = None
         self._outcomes: list[Outcome] = []
         self._began = 0.0
@@ -70,6 +69,10 @@ class BatchPage(Page):
         self._refresh()
 
     @property
+    def _inputs(self) -> list[Path]:
+        return [Path(self.list.item(index).text()) for index in range(self.list.count())]
+
+    @property
     def _settings(self) -> BatchSettings:
         return BatchSettings(
             self.kind.value,
@@ -79,9 +82,8 @@ class BatchPage(Page):
         )
 
     def _add(self, paths: list[Path]) -> None:
-        fresh = [path for path in paths if path not in self._inputs]
-        self._inputs += fresh
-        self.list.addItems(list(map(str, fresh)))
+        known = set(self._inputs)
+        self.list.addItems([str(path) for path in paths if path not in known])
         self._refresh()
 
     def _add_folder(self) -> None:
@@ -89,9 +91,8 @@ class BatchPage(Page):
             self._add([folder])
 
     def _remove(self) -> None:
-        if self._inputs:
-            del self._inputs[index := self.list.currentRow()]
-            self.list.takeItem(index % self.list.count())
+        if count := self.list.count():
+            self.list.takeItem(self.list.currentRow() % count)  # the last, if none is chosen
             self._refresh()
 
     def _choose_output(self) -> None:
@@ -124,7 +125,7 @@ class BatchPage(Page):
             self.state.with_model(self._start)
 
     def _start(self, model: Model) -> None:
-        inputs, folder, settings = list(self._inputs), self._folder, self._settings
+        inputs, folder, settings = self._inputs, self._folder, self._settings
         assert folder
 
         def work(job: Job) -> None:
