@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sepviewer.data.bank import FilterBank as FilterBank
+    from sepviewer.data.denoising import Denoise as Denoise
     from sepviewer.data.errors import Cancelled as Cancelled
     from sepviewer.data.errors import SepviewerError as SepviewerError
     from sepviewer.data.image import Image as Image
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from sepviewer.workflows.banks import read_bank as read_bank
     from sepviewer.workflows.banks import write_bank as write_bank
     from sepviewer.workflows.cnn import separate_convolutions as separate_convolutions
+    from sepviewer.workflows.denoising import denoise as denoise
+    from sepviewer.workflows.denoising import learn_dictionary as learn_dictionary
     from sepviewer.workflows.evaluation import evaluate as evaluate
     from sepviewer.workflows.ilastik import read_ilastik_strokes as read_ilastik_strokes
     from sepviewer.workflows.images import read_image as read_image
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `sepviewer --help` does not wait for NumPy and numba.
 _HOMES = {
     "Cancelled": "data.errors",
+    "Denoise": "data.denoising",
     "FilterBank": "data.bank",
     "Image": "data.image",
     "Measurement": "workflows.measurement",
@@ -44,9 +48,11 @@ _HOMES = {
     "SeparableBank": "workflows.separable",
     "SepviewerError": "data.errors",
     "Sorter": "workflows.sorting",
+    "denoise": "workflows.denoising",
     "evaluate": "workflows.evaluation",
     "generate_bank": "workflows.banks",
     "learn_bank": "workflows.learning",
+    "learn_dictionary": "workflows.denoising",
     "load_model": "workflows.model",
     "load_sorter": "workflows.sorter_files",
     "measure": "workflows.measuring",

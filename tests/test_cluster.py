@@ -133,3 +133,8 @@ def test_a_scheduler_that_goes_away_is_a_refusal(model, tmp_path, monkeypatch):
         options = {"scheduler": doomed.scheduler_address, "tile": 8}
         progress = sv.Progress(lambda _: doomed.close())
         model.segment(sv.read_image(tmp_path / "a.tif"), progress=progress, **options)
+
+
+def test_denoising_on_a_cluster_equals_denoising_here(cluster, scene):
+    found = sv.denoise(scene[0], tile=64, scheduler=cluster.scheduler_address)
+    np.testing.assert_array_equal(found, sv.denoise(scene[0]))

@@ -192,3 +192,13 @@ def test_a_refined_model_of_format_2_opens_whole():
     )
     expected = np.load(STORED / "format_2_probabilities.npy")
     np.testing.assert_allclose(pixels_of(found)[1], expected, atol=2e-3)
+
+
+def test_files_of_format_3_open_whole():
+    project = open_project(STORED / "format_3.svproject")
+    assert (project.denoising.strength, project.denoising.dictionary.shape) == (1.25, (32, 8, 8))
+    assert project.settings.denoise == project.denoising
+    expected = np.load(STORED / "format_3_probabilities.npy")
+    for model in (project.model, sv.load_model(STORED / "format_3.svmodel")):
+        found = pixels_of(model.predict(project.images[0].image))[1]
+        assert np.mean(abs(found - expected)) < 2e-3  # a tie between patches may fall either way

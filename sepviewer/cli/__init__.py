@@ -12,6 +12,7 @@ from typing import NoReturn
 import sepviewer
 from sepviewer.cli import (
     compress_cnn,
+    denoise,
     evaluate,
     info,
     learn,
@@ -36,6 +37,7 @@ COMMANDS = {
         evaluate,
         measure,
         objects,
+        denoise,
         compress_cnn,
     )
 }

@@ -30,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--features",
         help="full (default), combined, invariants, separable, reconstructed, dense or oof",
     )
+    parser.add_argument(
+        "--denoise", action="store_true", help="denoise each image first, now and when predicting"
+    )
     parser.add_argument("--head", help="network (default), forest or logistic")
     parser.add_argument("--bank", type=Path, help=common.BANK_HELP)
     common.add_bank_options(parser)

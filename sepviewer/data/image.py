@@ -14,6 +14,8 @@ from sepviewer.data.errors import SepviewerError
 Spacing = tuple[float | None, float | None, float | None]
 """Voxel size (z, y, x) in µm; None where it is unknown."""
 
+SAME_SIZE = 1.1
+"""Voxel sizes within this ratio count as equal."""
 MAX_CLASS = 255
 MAX_CHANNELS = 64
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sepviewer.data.denoising import Denoise
 from sepviewer.data.heads import Context, Decide, Head
 from sepviewer.data.image import MAX_CHANNELS, PixelClass
 from sepviewer.data.stack import Stack
@@ -10,10 +11,11 @@ from sepviewer.data.stages import FeatureStage, Normalise, Resample, require
 
 MAX_FEATURES = 8192
 
-Stage = Normalise | Resample | FeatureStage | Head | Context | Decide
+Stage = Denoise | Normalise | Resample | FeatureStage | Head | Context | Decide
 
 # The kinds of stage in their order, with the fewest and the most of each.
 _ORDER: tuple[tuple[Any, int, int], ...] = (
+    (Denoise, 0, 1),
     (Normalise, 1, 1),
     (Resample, 1, 1),
     (FeatureStage, 0, 16),
@@ -48,6 +50,10 @@ class ModelRecord:
         named = self.background in painted and set(painted) <= set(numbers) and len(painted) > 1
         sizes = {len(self.decide.shift), len(self.context.gains if self.context else painted)}
         require(ordered and named and sizes == {len(painted)}, "its classes are invalid")
+
+    @property
+    def denoise(self) -> Denoise | None:
+        return next(iter(self._of(Denoise)), None)
 
     @property
     def normalise(self) -> Normalise:

@@ -7,6 +7,7 @@ import numpy as np
 
 from sepviewer.data.arrays import Array
 from sepviewer.data.bank import Separation
+from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.examples import Example, SorterRecord
 from sepviewer.data.image import PixelClass, Spacing
@@ -84,6 +85,7 @@ class ProjectRecord:
     sorting: SorterRecord = field(default_factory=SorterRecord)
     spare_model: ModelRecord | None = None
     """A refined model that is not in use."""
+    denoising: Denoise = field(default_factory=Denoise)
 
     @property
     def all_examples(self) -> SorterRecord:

@@ -47,8 +47,8 @@ class LiveSegmentation(QObject):
         self._state.training = True
         self._jobs.cancel("train")
         self._jobs.cancel("overlay")
-        # While a slider of the Filters step moves, its pictures come first.
-        self._soon.start(300 if self._state.step == "Filters" else 0)
+        # While a slider of these steps moves, its pictures come first.
+        self._soon.start(300 if self._state.step in ("Filters", "Denoise") else 0)
 
     def _train(self) -> None:
         state = self._state

@@ -53,6 +53,7 @@ class Projects(QObject):
             events.missing,
             state.objects_edited,
             events.measuring,
+            events.denoising,
         ):
             signal.connect(self._on_edit)
 
@@ -155,6 +156,7 @@ class Projects(QObject):
             state.measuring,
             state.sorting,
             state.refinement,
+            state.denoising,
         )
         return images, state.classes, settings, state.missing
 
@@ -178,6 +180,7 @@ class Projects(QObject):
             state.measuring,
             state.sorting,
             spare,
+            state.denoising,
         )
 
     def _write(self, path: Path, then: Callable[[], object]) -> None:
@@ -204,6 +207,7 @@ class Projects(QObject):
             state.start_afresh(project.classes)
             state.settings, state.sensitivity = project.settings, project.sensitivity
             state.measuring, state.sorting = project.measuring, project.sorting
+            state.denoising = project.denoising
             state.selected_kind = project.sorting.classes[0].number
             stands_alone = project.missing or not any(d.strokes.cells for d in documents)
             state.loaded_model = project.model if stands_alone else None

@@ -89,6 +89,14 @@ class Overlay:
 
 
 @dataclass(frozen=True, eq=False)
+class Preview:
+    """A view's denoised pixels, which are NaN where they are yet to come."""
+
+    view: View
+    picture: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Refinement:
     """A refined model, and the `Workspace.lesson` that it was made on.
 

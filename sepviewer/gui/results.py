@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
@@ -17,6 +16,7 @@ from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.records import Document
 from sepviewer.gui.saving import save_in_background
 from sepviewer.gui.state import Workspace
+from sepviewer.io.files import scratch_folder
 from sepviewer.io.ilastik import is_ilastik
 from sepviewer.io.images import FORMATS
 from sepviewer.io.models import SUFFIX
@@ -179,11 +179,7 @@ class Results(QObject):
         save_in_background(self._state, self._jobs, path, write)
 
     def _scratch_file(self) -> Path:
-        # Not the system's temporary folder, which is often in memory.
-        self._scratch = self._scratch or tempfile.TemporaryDirectory(
-            dir=platformdirs.user_cache_path("sepviewer", ensure_exists=True),
-            ignore_cleanup_errors=True,
-        )
+        self._scratch = self._scratch or scratch_folder()
         return Path(self._scratch.name, f"{next(self._numbers)}.tif")
 
     def _drop_stale_work(self) -> None:

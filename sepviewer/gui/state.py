@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 from psygnal import Signal, SignalGroupDescriptor
 
 from sepviewer.data.arrays import Box
+from sepviewer.data.bank import FilterBank
+from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.examples import Example, SorterRecord
 from sepviewer.data.image import MAX_CLASS, Image, PixelClass
@@ -19,10 +21,13 @@ from sepviewer.gui.records import (
     ObjectTool,
     Overlay,
     Painting,
+    Preview,
     Refinement,
     Selection,
     Tool,
 )
+from sepviewer.workflows.denoising import Denoiser
+from sepviewer.workflows.denoising_views import Comparison
 from sepviewer.workflows.finding import Found
 from sepviewer.workflows.measurement import Measurement
 from sepviewer.workflows.model import Model
@@ -85,6 +90,17 @@ class Workspace:
     sholl_centre: tuple[float, ...] | None = None
     """The (z, y, x) voxel that the Sholl plot on show is around."""
 
+    denoising: Denoise = field(default_factory=Denoise)
+    denoiser: Denoiser | None = None
+    denoised_channel: int = 0
+    learned_dictionary: FilterBank | None = None
+    """That of `denoised_channel`, in the time point on show."""
+    tunes_dictionary: bool = False
+    """The Filters step is about the dictionary, and not the model's bank."""
+    comparison: Comparison = Comparison.HALVES
+    preview: Preview | None = None
+    denoising_advice: str = ""
+
     step: str = "Images"
     tool: Tool = Tool.BRUSH
     selected_class: int = 2
@@ -109,7 +125,7 @@ class Workspace:
         self.document, self.documents, self.missing, self.loaded_model = None, (), (), None
         self.settings, self.sensitivity, self.ignore_voxel_size = TrainSettings(), {}, False
         self.selected_class, self.classes = classes[-1].number, classes
-        self.refinement = None
+        self.refinement, self.denoising = None, Denoise()
         self.measuring, self.sorting, self.selected_kind = MeasureSettings(), SorterRecord(), 1
         self.strokes_changed.emit()
 
@@ -147,6 +163,15 @@ class Workspace:
 
     def configure(self, **changes: Any) -> None:
         self.settings = dataclasses.replace(self.settings, **changes)
+
+    def set_denoising(self, **changes: Any) -> None:
+        self.denoising = dataclasses.replace(self.denoising, **changes)
+        if self.settings.denoise:
+            self.configure(denoise=self.denoising)
+
+    @property
+    def shows_denoising(self) -> bool:
+        return self.step == "Denoise" or (self.step == "Filters" and self.tunes_dictionary)
 
     def paint(
         self, document: Document, strokes: Strokes, named: tuple[PixelClass, ...] = ()

@@ -10,11 +10,13 @@ from PySide6.QtWidgets import QListWidget, QMainWindow, QSplitter, QStackedWidge
 from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import JobRunner
 from sepviewer.gui.live import LiveSegmentation
+from sepviewer.gui.live_denoising import LiveDenoising
 from sepviewer.gui.live_objects import LiveObjects
 from sepviewer.gui.menus import Menus
 from sepviewer.gui.object_overlay import ObjectOverlay
 from sepviewer.gui.opening import open_images
 from sepviewer.gui.pages.batch import BatchPage
+from sepviewer.gui.pages.denoise import DenoisePage
 from sepviewer.gui.pages.filters import FiltersPage
 from sepviewer.gui.pages.images import ImagesPage
 from sepviewer.gui.pages.measure import MeasurePage
@@ -43,6 +45,7 @@ class MainWindow(QMainWindow):
             LiveObjects(state, jobs, self.results),
             ObjectOverlay(state, jobs, self),
         )
+        self._live_denoising = LiveDenoising(state, jobs)
         self.projects = Projects(state, jobs, self)
         self._leaving = False
         self.images = ImagesPage(state, jobs, self.projects)
@@ -50,8 +53,17 @@ class MainWindow(QMainWindow):
         self.segment = SegmentPage(state, jobs, self.results)
         self.measure = MeasurePage(state, jobs, self.results)
         self.objects = ObjectsPage(state, jobs, self.results)
+        self.denoise = DenoisePage(state, jobs, self.results)
         self.batch = BatchPage(state, jobs, self.projects)
-        pages = (self.images, self.filters, self.segment, self.measure, self.objects, self.batch)
+        pages = (
+            self.images,
+            self.filters,
+            self.segment,
+            self.measure,
+            self.objects,
+            self.denoise,
+            self.batch,
+        )
         self.pages = {page.title: page for page in pages}
         self.viewport, self.welcome = Viewport(state, jobs), Welcome(state, jobs, self.projects)
         self.status = StatusBar(jobs)

@@ -1,8 +1,10 @@
 """Versioned zip archives of JSON and arrays. Reading one runs no code and unpacks no file."""
 
+import base64
 import dataclasses
 import functools
 import hashlib
+import io
 import json
 import math
 import zipfile
@@ -45,6 +47,28 @@ def digest(content: Any) -> str:
     for array in arrays.values():
         total.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
     return total.hexdigest()
+
+
+def as_json(content: Any) -> Any:
+    """Nested dataclasses as values that JSON can hold, with arrays as base64 of their .npy."""
+    text, arrays = _flattened(content)
+
+    def inlined(entry: dict[str, Any]) -> Any:
+        if _ARRAY_KEY not in entry:
+            return entry
+        np.save(file := io.BytesIO(), arrays[entry[_ARRAY_KEY]], allow_pickle=False)
+        return {_ARRAY_KEY: base64.b64encode(file.getvalue()).decode()}
+
+    return json.loads(text, object_hook=inlined)
+
+
+def from_json(kind: type[Record], content: Any) -> Record:
+    def unpacked(entry: dict[str, Any]) -> Any:
+        if _ARRAY_KEY not in entry:
+            return entry
+        return read_npy(io.BytesIO(base64.b64decode(entry[_ARRAY_KEY])))
+
+    return validated(kind, json.loads(json.dumps(content), object_hook=unpacked))
 
 
 def write_archive(path: Path, kind: str, version: int, content: Any) -> None:

@@ -4,9 +4,12 @@ import contextlib
 import os
 import secrets
 import shutil
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+
+import platformdirs
 
 from sepviewer.data.errors import Cancelled, SepviewerError
 
@@ -87,6 +90,12 @@ class Inputs:
             raise SepviewerError(
                 f"{target} is an input, and is never replaced; choose another name."
             )
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """For large results. It is not in the system's temporary folder, which is often in memory."""
+    cache = platformdirs.user_cache_path("sepviewer", ensure_exists=True)
+    return tempfile.TemporaryDirectory(dir=cache, ignore_cleanup_errors=True)
 
 
 def protect_inputs(path: Path, inputs: Iterable[PathLike | None]) -> None:

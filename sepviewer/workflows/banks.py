@@ -13,12 +13,11 @@ from sepviewer.core.resampling import squeeze_axis
 from sepviewer.data.arrays import describe_shape
 from sepviewer.data.bank import MAX_TAPS, FilterBank, Separation
 from sepviewer.data.errors import AmbiguousBank, SepviewerError
-from sepviewer.data.image import Image
+from sepviewer.data.image import SAME_SIZE, Image
 from sepviewer.io.bank_layouts import arranged, evident_layout, possible_layouts
 from sepviewer.io.banks import read_arrays, write_dense, write_separable
 from sepviewer.io.files import PathLike, reading
 from sepviewer.io.resources import resource
-from sepviewer.workflows.frames import SAME_SIZE
 from sepviewer.workflows.separable import SeparableBank
 
 GENERATORS = {

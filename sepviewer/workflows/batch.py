@@ -1,4 +1,4 @@
-"""Segmenting many files into a folder."""
+"""Segmenting or denoising many files into a folder."""
 
 import dataclasses
 import functools
@@ -6,12 +6,13 @@ import math
 import os
 import shlex
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import sepviewer
+from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.examples import SorterRecord
 from sepviewer.data.image import Image
@@ -19,23 +20,27 @@ from sepviewer.data.measuring import MeasureSettings
 from sepviewer.io.files import Inputs, remove_leftovers
 from sepviewer.workflows.batch_files import image_paths, output_stems, provenance_of
 from sepviewer.workflows.cluster import Cluster
+from sepviewer.workflows.denoising import EMPTY_KEY, Denoiser, denoising_provenance
 from sepviewer.workflows.images import read_image, with_spacing
 from sepviewer.workflows.ledger import Ledger
 from sepviewer.workflows.model import Model
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.project import fingerprint_of
+from sepviewer.workflows.streaming import RunOptions
 
 RESULT_FORMATS = ("tif", "ome.tif", "ome.zarr", "h5", "png")
 TABLE_FORMATS = ("xlsx", "csv")
 _MOST_FOR_A_WORKER = 2**27
+
+Action = Model | Denoise
 
 
 @dataclass(frozen=True)
 class BatchSettings:
     """With `slices`, a folder is one stack. `axes` and `spacing` correct every file.
 
-    `dtype` is that of probabilities, and `threads`, `memory` and `scheduler` are as in
-    `RunOptions`. With `measure`, each result is measured, into tables of the format `table`.
+    `dtype` is that of probabilities or denoised images. `threads`, `memory` and `scheduler` are as
+    in `RunOptions`. With `measure`, each result is measured, into tables of the format `table`.
     """
 
     probabilities: bool = False
@@ -83,7 +88,11 @@ class _Task:
 
 
 def run_batch(
-    model: Model, inputs: Sequence[Path], folder: Path, settings: BatchSettings, progress: Progress
+    action: Action,
+    inputs: Sequence[Path],
+    folder: Path,
+    settings: BatchSettings,
+    progress: Progress,
 ) -> Iterator[Outcome]:
     """Yield each series' outcome. One that fails does not stop the rest; one done is kept.
 
@@ -91,22 +100,24 @@ def run_batch(
     """
     if settings.format not in RESULT_FORMATS:
         raise SepviewerError(f"The format must be one of {', '.join(RESULT_FORMATS)}.")
-    if settings.dtype and not settings.probabilities:
+    denoises = isinstance(action, Denoise)
+    if settings.dtype and not (settings.probabilities or denoises):
         raise SepviewerError("A pixel type is chosen only for probabilities; classes are uint8.")
     if settings.table not in TABLE_FORMATS:
         raise SepviewerError(f"The tables' format must be {' or '.join(TABLE_FORMATS)}.")
     if settings.measure and settings.dtype:
         raise SepviewerError("Rounded probabilities are not measured; leave the pixel type out.")
-    model = model.without_voxel_size() if settings.ignore_voxel_size else model
-    images = image_paths(inputs, settings.slices)
+    if isinstance(action, Model) and settings.ignore_voxel_size:
+        action = action.without_voxel_size()
+    images = image_paths(inputs, settings.slices, denoised=not denoises)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SepviewerError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-    finished = []
+    finished, mark = [], "_denoised" if denoises else "_classes"
     run = _on_cluster if settings.scheduler else _here
     with Ledger(folder) as ledger:
-        for outcome in run(model, _plan(images, folder, settings), settings, progress):
+        for outcome in run(action, _plan(images, folder, settings, mark), settings, progress):
             if outcome.error is None:
                 finished.append(outcome.output)
             ledger.add(outcome.tables)
@@ -119,13 +130,16 @@ def run_batch(
 
 
 def _plan(
-    images: Sequence[Path], folder: Path, settings: BatchSettings
+    images: Sequence[Path], folder: Path, settings: BatchSettings, mark: str
 ) -> Iterator[tuple[_Task | Outcome, float]]:
-    """Yield each series' task, or its refusal, with the share of the batch that ends with it."""
+    """Yield each series' task, or its refusal, with the share of the batch that ends with it.
+
+    A result that lies beside its image has `mark` in its name.
+    """
     written: set[str] = set()
     protected = Inputs(images)
     for index, (path, stem) in enumerate(zip(images, output_stems(images), strict=True)):
-        beside = "_classes" if path.resolve().parent == folder.resolve() else ""
+        beside = mark if path.resolve().parent == folder.resolve() else ""
         ending = f"{'_probabilities' if settings.probabilities else beside}.{settings.format}"
         try:
             first = read_image(path, lazy=True)
@@ -148,7 +162,7 @@ def _plan(
 
 
 def _here(
-    model: Model,
+    action: Action,
     plan: Iterator[tuple[_Task | Outcome, float]],
     settings: BatchSettings,
     progress: Progress,
@@ -156,11 +170,11 @@ def _here(
     begun = 0.0
     for task, share in plan:
         part, begun = progress.part(begun, share), share
-        yield task if isinstance(task, Outcome) else _attempt(model, settings, task, part)
+        yield task if isinstance(task, Outcome) else _attempt(action, settings, task, part)
 
 
 def _on_cluster(
-    model: Model,
+    action: Action,
     plan: Iterator[tuple[_Task | Outcome, float]],
     settings: BatchSettings,
     progress: Progress,
@@ -175,18 +189,18 @@ def _on_cluster(
         total = sum(task.voxels for task in tasks) or 1
         begun = sum(task.voxels for task in small) / total
         alone = dataclasses.replace(settings, scheduler=None, threads=settings.threads or 1)
-        work = functools.partial(_attempt, model, alone)
+        work = functools.partial(_attempt, action, alone)
         for task, answer in cluster.map(work, small, progress.part(0, begun)):
             failed = isinstance(answer, SepviewerError)
             yield Outcome(task.path, task.output, answer) if failed else answer
     for task in sorted(set(tasks) - set(small), key=lambda task: task.output):
         share = begun + task.voxels / total
-        yield _attempt(model, settings, task, progress.part(begun, share))
+        yield _attempt(action, settings, task, progress.part(begun, share))
         begun = share
 
 
 def _attempt(
-    model: Model, settings: BatchSettings, task: _Task, progress: Progress | None = None
+    action: Action, settings: BatchSettings, task: _Task, progress: Progress | None = None
 ) -> Outcome:
     progress, share = progress or Progress(), 0.8 if settings.measure else 1
     try:
@@ -194,7 +208,7 @@ def _attempt(
         image = read_image(
             path, task.series, axes=settings.axes, spacing=settings.spacing, lazy=lazy
         )
-        outcome = _segment(model, settings, task, image, progress.part(0, share))
+        outcome = _produce(action, settings, task, image, progress.part(0, share))
         if settings.measure:
             outcome = _measure(outcome, settings, task, image, progress.part(share, 1))
     except SepviewerError as error:
@@ -224,11 +238,18 @@ def _sorter(record: SorterRecord) -> "sepviewer.Sorter":
     return sepviewer.Sorter(record)
 
 
-def _segment(
-    model: Model, settings: BatchSettings, task: _Task, image: Image, progress: Progress
+def _produce(
+    action: Action, settings: BatchSettings, task: _Task, image: Image, progress: Progress
 ) -> Outcome:
     path, output = task.here / task.path, task.here / task.output
-    dtype = settings.dtype or "float32"
+    apply: Callable[..., Image]
+    if isinstance(action, Denoise):
+        own = denoising_provenance(action)
+        apply = functools.partial(_denoise, action, settings.dtype)
+    else:
+        own, dtype = action.provenance, settings.dtype or "float32"
+        predict = functools.partial(action.predict, dtype=dtype)
+        apply = predict if settings.probabilities else action.segment
     origin: dict[str, Any] = {
         "image": fingerprint_of(image),
         "modified_ns": path.stat().st_mtime_ns,
@@ -244,27 +265,34 @@ def _segment(
         if not earlier:
             raise SepviewerError(f"{output} is not a result of sepviewer, so it is not replaced.")
         if not settings.overwrite:
-            if earlier == {**model.provenance, **origin}:
+            if earlier | {EMPTY_KEY: None} == own | origin | {EMPTY_KEY: None}:
                 return Outcome(path, output, resumed=True)
+            other = "other settings" if isinstance(action, Denoise) else "another model"
             raise SepviewerError(
-                f"{output} is from another model or image; use --overwrite to replace it."
+                f"{output} is from {other} or image; use --overwrite to replace it."
             )
-    apply = (
-        functools.partial(model.predict, dtype=dtype) if settings.probabilities else model.segment
-    )
     options = {
         name: getattr(settings, name) for name in ("threads", "memory", "scheduler", "device")
     }
-    result = apply(image, output, progress=progress, provenance=origin, **options)
+    result = apply(image, out=output, progress=progress, provenance=origin, **options)
     return Outcome(path, output, notes=image.notes + result.notes)
 
 
+def _denoise(action: Denoise, dtype: str | None, image: Image, out: Path, **options: Any) -> Image:
+    return Denoiser(image, action, dtype).run(out, RunOptions(**options))
+
+
 def equivalent_command(
-    model: Path, inputs: Sequence[Path], folder: Path, settings: BatchSettings
+    project: Path,
+    inputs: Sequence[Path],
+    folder: Path,
+    settings: BatchSettings,
+    denoises: bool = False,
 ) -> str:
     """The command for the window's settings, quoted for this system's shell."""
     switches = ("probabilities", "overwrite", "ignore_voxel_size")
-    words = ["sepviewer", "predict", str(model), *map(str, inputs), "-o", str(folder)]
+    words = ["sepviewer", *(("denoise", "--like") if denoises else ("predict",)), str(project)]
+    words += [*map(str, inputs), "-o", str(folder)]
     words += ["--format", settings.format]
     if settings.measure:  # the project supplies the clean-up and the object classes
         words += ["--measure", "--table", settings.table]

@@ -22,15 +22,22 @@ def mask_paths(inputs: Sequence[Path]) -> list[Path]:
     return [found for path in inputs for found in image_paths([path], False, results=True)]
 
 
-def image_paths(inputs: Sequence[Path], slices: bool, results: bool = False) -> list[Path]:
-    """Each file once, with folders replaced by their images, less any earlier `results`."""
+def image_paths(
+    inputs: Sequence[Path], slices: bool, results: bool = False, denoised: bool = True
+) -> list[Path]:
+    """Each file once, with folders replaced by their images, less any earlier `results`.
+
+    Images that were `denoised` are no results to segmenting, but are to denoising.
+    """
     paths: list[Path] = []
     for path in inputs:
         if slices or not path.is_dir() or is_zarr(path):
             paths.append(path)
             continue
         named = image_files(path)
-        marks = () if results else ("_classes.", "_probabilities.")
+        marks = (
+            () if results else ("_classes.", "_probabilities.", *["_denoised."] * (not denoised))
+        )
         found = [p for p in named if not (any(m in p.name for m in marks) and provenance_of(p))]
         if not found:
             raise SepviewerError(f"{path} holds no images.")

@@ -14,13 +14,13 @@ from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.extras import require
 from sepviewer.data.image import Image
-from sepviewer.data.model import ModelRecord
 from sepviewer.io.on_disk import EAGER_BYTES
 from sepviewer.workflows.images import given_axes, read_image
-from sepviewer.workflows.prediction import Predictor, Tile
 from sepviewer.workflows.progress import Progress
+from sepviewer.workflows.tiling import Tile
 
 Item = TypeVar("Item")
+TileWork = Callable[[Tile], Array]
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.2
@@ -81,15 +81,14 @@ class Cluster:
             future.release()
 
 
-def remote_tiles(
-    predictor: Predictor, dtype: np.dtype[Any] | None, device: str | None
-) -> Callable[[Tile], Array]:
-    return _RemoteTiles(predictor.record, _opener(predictor.image), dtype, device)
+def remote_tiles(image: Image, prepare: Callable[[Image], TileWork]) -> TileWork:
+    """Each worker opens the image, and calls `prepare` once for the function that makes tiles."""
+    return _RemoteTiles(_opener(image), prepare)
 
 
 def tiles_on_cluster(
     address: str,
-    work: Callable[[Tile], Array],
+    work: TileWork,
     tiles: Sequence[Tile],
     store: Callable[[Tile, Array], None],
     progress: Progress,
@@ -104,25 +103,25 @@ def tiles_on_cluster(
 
 @dataclass(frozen=True, eq=False)
 class _RemoteTiles:
-    record: ModelRecord
     open_image: Callable[[], Image]
-    dtype: np.dtype[Any] | None
-    device: str | None
+    prepare: Callable[[Image], TileWork]
 
     def __call__(self, tile: Tile) -> Array:
-        return _predictor(self).result(self.dtype, tile)
+        return _prepared(self)(tile)
 
 
 @functools.lru_cache(1)
-def _predictor(job: _RemoteTiles) -> Predictor:
-    return Predictor(job.record, job.open_image(), device=job.device)
+def _prepared(job: _RemoteTiles) -> TileWork:
+    return job.prepare(job.open_image())
 
 
 def _opener(image: Image) -> Callable[[], Image]:
     """Pixels in memory travel, since they may have been edited. Workers read others themselves."""
     if isinstance(image.data, np.ndarray):
         if image.data.nbytes <= EAGER_BYTES:
-            return functools.partial(Image, image.data, image.spacing, image.name)
+            return functools.partial(
+                Image, image.data, image.spacing, image.name, provenance=image.provenance
+            )
     elif image.source:
         corrections: dict[str, Any] = {"axes": given_axes(image), "spacing": image.spacing}
         return functools.partial(read_image, image.source, image.series, lazy=True, **corrections)

@@ -22,6 +22,7 @@ from sepviewer.workflows.model import Model
 from sepviewer.workflows.prediction import Predictor, decided
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.recipe import TrainSettings
+from sepviewer.workflows.streaming import RunOptions
 from sepviewer.workflows.tiling import run_tiles
 from sepviewer.workflows.timing import fastest_seconds
 from sepviewer.workflows.training import Trainer
@@ -162,7 +163,7 @@ class _Tally:
         group_of = np.argmax(members, axis=0)
         if fully_labelled([truth]):
             frames = {key[0] for key in truth.cells}
-            tiles, threads = predictor.plan(None, threads, None)
+            tiles, threads = predictor.plan(RunOptions(threads=threads))
             places = [tile for tile in tiles if tile[0] in frames]
         else:
             places = [(key[0], _clipped(cell_box(key)[1:], image)) for key in truth.cells]

@@ -1,7 +1,7 @@
 """Reading a time point as a model sees it: normalised, at its voxel size, mirrored at the edges."""
 
+import dataclasses
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,34 +10,14 @@ from sepviewer.core import levels
 from sepviewer.core.edges import mirror, mirrored_part, widened
 from sepviewer.core.resampling import interpolation
 from sepviewer.data.arrays import Array, Box, Floats, box_shape
+from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import VoxelSizeError
-from sepviewer.data.image import Image, describe_spacing
+from sepviewer.data.image import SAME_SIZE, Image, describe_spacing
 from sepviewer.data.stages import Margin, Normalise, Resample
+from sepviewer.workflows.denoised_inputs import DenoisedInputs, emptied_noise
+from sepviewer.workflows.sampling import sample_patches
 
-SAME_SIZE = 1.1
-"""Voxel sizes within this ratio count as equal."""
 MAX_RESAMPLING = 8.0
-
-_SAMPLE_PIXELS = 2**21
-_SAMPLE_PLANES = 16
-_PATCH = 255
-
-
-def sample_patches(image: Image, frame: int, channel: int) -> Iterator[Array]:
-    """A bounded sample of one channel, spread over the volume, and the same on every call."""
-    depth, height, width = image.volume_shape
-    rows, columns = -(-height // _PATCH), -(-width // _PATCH)
-    planes = min(depth, max(_SAMPLE_PLANES, _SAMPLE_PIXELS // (height * width)))
-    wanted = max(1, round(_SAMPLE_PIXELS / planes / min(height, _PATCH) / min(width, _PATCH)))
-    rng = np.random.default_rng(0)
-    for z in ((2 * np.arange(planes) + 1) * depth // (2 * planes)).tolist():
-        if wanted >= rows * columns or planes * height * width <= _SAMPLE_PIXELS:
-            yield np.asarray(image.data[frame, channel, z])
-            continue
-        for place in np.sort(rng.choice(rows * columns, wanted, replace=False)).tolist():
-            y = max(0, min(place // columns * _PATCH, height - _PATCH))
-            x = max(0, min(place % columns * _PATCH, width - _PATCH))
-            yield np.asarray(image.data[frame, channel, z, y : y + _PATCH, x : x + _PATCH])
 
 
 class Exposures:
@@ -45,11 +25,19 @@ class Exposures:
 
     def __init__(self) -> None:
         self._known = weakref.WeakKeyDictionary[Image, dict[tuple[int, int], levels.Exposure]]()
+        self._denoised = DenoisedInputs()
+
+    def denoised(self, image: Image, stage: Denoise | None) -> Image:
+        """The image as a model with this stage sees it. It is the same on every call."""
+        return self._denoised.of(image, stage)
 
     def of(self, image: Image, frame: int, channel: int) -> levels.Exposure:
         known = self._known.setdefault(image, {})
         if (frame, channel) not in known:
-            known[frame, channel] = levels.measure_exposure(sample_patches(image, frame, channel))
+            found = levels.measure_exposure(sample_patches(image, frame, channel))
+            if noise := emptied_noise(image, frame, channel):
+                found = dataclasses.replace(found, noise=noise, contrast=0, non_gaussianity=0)
+            known[frame, channel] = found
         return known[frame, channel]
 
 

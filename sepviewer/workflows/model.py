@@ -1,6 +1,5 @@
 """The trained classifier, as scripts use it."""
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import sepviewer
-from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, PixelClass, Spacing, as_image
 from sepviewer.data.model import ModelRecord
@@ -20,36 +18,18 @@ from sepviewer.data.stack import Stack
 from sepviewer.io import projects
 from sepviewer.io.archive import digest
 from sepviewer.io.files import PathLike
-from sepviewer.io.images import SUFFIXES, read_image, region_writer
+from sepviewer.io.images import SUFFIXES
 from sepviewer.io.models import SUFFIX, read_model, write_model
-from sepviewer.workflows.cluster import remote_tiles, tiles_on_cluster
+from sepviewer.workflows.cluster import TileWork, remote_tiles
+from sepviewer.workflows.denoised_inputs import denoised_beforehand
 from sepviewer.workflows.images import is_type
-from sepviewer.workflows.prediction import Predictor, Tile, engine_of
+from sepviewer.workflows.prediction import Predictor, engine_of
 from sepviewer.workflows.progress import Progress
-from sepviewer.workflows.tiling import run_tiles
+from sepviewer.workflows.streaming import RunOptions, blank, filled
 
 PROBABILITY_TYPES = ("float32", "uint8", "uint16")
+_DENOISING_SHARE = 0.9
 _OTHER_SUFFIXES = (projects.SUFFIX, *SUFFIXES)
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    """The options of `predict` and `segment`.
-
-    `tile` is the side of a tile, or its (z, y, x) size. `memory` is the GB that the tiles in
-    hand may take. Neither changes the result. `provenance` adds to the model's own in the result.
-    With `scheduler`, the address of a dask cluster, its workers read the image's file.
-    `device` is by default a GPU, if torch finds one.
-    """
-
-    ignore_voxel_size: bool = False
-    tile: int | Sequence[int] | None = None
-    threads: int | None = None
-    memory: float | None = None
-    scheduler: str | None = None
-    device: str | None = None
-    progress: Progress | None = None
-    provenance: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,42 +122,43 @@ class Model:
         self, image: Image, dtype: np.dtype[Any] | None, out: PathLike | None, options: RunOptions
     ) -> Image:
         model = self.without_voxel_size() if options.ignore_voxel_size else self
-        predictor = Predictor(
-            model.record, image, device="cpu" if options.scheduler else options.device
-        )
-        threads = 1 if options.scheduler else options.threads
-        tiles, threads = predictor.plan(options.tile, threads, options.memory)
+        record, device = model.record, options.device
+        # Made first, so that an image which does not fit is refused before it is denoised.
+        predictor = Predictor(record, image, device="cpu" if options.scheduler else device)
         names = ("Class",) if dtype is None else tuple(entry.name for entry in self.classes)
-        shape = (image.frames, len(names), *image.volume_shape)
-        blank = np.zeros((), np.uint8 if dtype is None else dtype)
         result = Image(
-            np.empty(shape, blank.dtype) if out is None else np.broadcast_to(blank, shape),
+            blank(
+                (image.frames, len(names), *image.volume_shape),
+                np.dtype(np.uint8) if dtype is None else dtype,
+            ),
             image.spacing,
             image.name,
             names,
             self.classes,
             self.background,
             predictor.notes,
-            provenance={**model.provenance, **(options.provenance or {})},
+            provenance=model.provenance,
         )
-        writer: Any = contextlib.nullcontext(result.data)
-        if out is not None:
-            writer = region_writer(Path(out), result, sources=[image])
-        with writer as target:
+        plan, prepare = (
+            predictor.plan(options),
+            functools.partial(_tile_work, record, dtype, device),
+        )
+        if options.scheduler:
+            return filled(result, remote_tiles(image, prepare), plan, out, image, options)
+        if predictor.image is image or not record.denoise:
+            work = functools.partial(predictor.result, dtype)
+            return filled(result, work, plan, out, image, options)
+        progress = options.progress or Progress()
+        first = dataclasses.replace(options, progress=progress.part(0, _DENOISING_SHARE))
+        then = dataclasses.replace(options, progress=progress.part(_DENOISING_SHARE, 1))
+        with denoised_beforehand(image, record.denoise, first) as clean:
+            return filled(result, prepare(clean), plan, out, image, then)
 
-            def store(tile: Tile, pixels: Array) -> None:
-                target[slice(tile[0], tile[0] + 1), slice(0, len(names)), *tile[1]] = pixels
 
-            progress = options.progress or Progress()
-            if options.scheduler:
-                work = remote_tiles(predictor, dtype, options.device)
-                tiles_on_cluster(options.scheduler, work, tiles, store, progress)
-            else:
-                run_tiles(lambda t: store(t, predictor.result(dtype, t)), tiles, threads, progress)
-        if out is None:
-            return result
-        stored = read_image(Path(out), lazy=True)
-        return dataclasses.replace(result, data=stored.data, source=stored.source)
+def _tile_work(
+    record: ModelRecord, dtype: np.dtype[Any] | None, device: str | None, image: Image
+) -> TileWork:
+    return functools.partial(Predictor(record, image, device=device).result, dtype)
 
 
 def check_model_name(path: PathLike) -> None:

@@ -22,22 +22,19 @@ from sepviewer.data.image import Image, describe_spacing
 from sepviewer.data.model import ModelRecord
 from sepviewer.data.stack import Stack
 from sepviewer.data.stages import Resample
-from sepviewer.workflows.budget import Budget
 from sepviewer.workflows.devices import engine_for
 from sepviewer.workflows.frames import Exposures, Frame, working_shape
 from sepviewer.workflows.images import as_levels
-from sepviewer.workflows.tiling import split
+from sepviewer.workflows.streaming import RunOptions, plan_tiles
+from sepviewer.workflows.tiling import Tile, split
 
 # A tile is read once, with its margin. Its features are made in pieces that stay in cache.
 _TILES, _DEVICE_TILES = ((1, 640, 640), (24, 256, 512)), ((1, 2048, 2048), (64, 512, 512))
 _STACK_PIECES = ((1, 216, 640), (24, 128, 256))
 _AT_ONCE_ON_A_DEVICE = threading.Semaphore(3)  # one computes while the others transfer
-_LEAST_SIDE = 64
+_LEAST_SIDE = 32
 _MULTIPLES = (4, 16, 32)
 _CERTAIN = 1e4
-
-Tile = tuple[int, Box]
-"""A time point, and a box of it."""
 
 
 def engine_of(record: ModelRecord, device: str | None) -> Engine:
@@ -71,7 +68,8 @@ class Predictor:
                 f"{image.name} has {_channels(image.channels)}, "
                 f"but the model was trained on {_channels(record.channels)}."
             )
-        self.record, self.image = record, image
+        self._exposures = exposures or Exposures()
+        self.record, self.image = record, self._exposures.denoised(image, record.denoise)
         self.engine = engine = engine_of(record, device)
         if isinstance(record.head, Stack):
             self._stack = StackScorer(record.head, engine)
@@ -82,7 +80,6 @@ class Predictor:
         self._volumetric, self._margin = record.volumetric, record.margin
         self.shape = working_shape(image, record.resample, self._volumetric)
         """The image's size on the model's grid."""
-        self._exposures = exposures or Exposures()
         self._frames: dict[int, Frame] = {}
         self._frame_lock = threading.Lock()
         self._per_thread = threading.local()
@@ -127,43 +124,15 @@ class Predictor:
             scores[:, missing] = _CERTAIN * background[:, None]
         return np.ascontiguousarray(scores)
 
-    def plan(
-        self, tile: int | Sequence[int] | None, threads: int | None, memory: float | None
-    ) -> tuple[list[Tile], int]:
-        """Tiles that cover the image, and how many to compute at once within `memory` GB."""
-        shape, budget = self.image.volume_shape, Budget(threads, memory)
-        if tile is None:
-            boxes = self._boxes(budget.threads, budget.total)
-        elif np.min(tile) < 1:
-            raise SepviewerError(f"A tile is at least 1 pixel wide, not {tile}.")
-        else:
-            boxes = split(shape, np.broadcast_to(tile, 3).tolist())
-        need = self._bytes_for(box_shape(boxes[0]))
-        budget.require(need, f"Segmenting {self.image.name}")
-        tiles = [(frame, box) for frame in range(self.image.frames) for box in boxes]
-        return tiles, budget.threads_for(need)
-
-    def _boxes(self, threads: int, budget: float) -> list[Box]:
-        shape = self.image.volume_shape
+    def plan(self, options: RunOptions) -> tuple[list[Tile], int]:
         # Sized on the model's grid, where the memory is spent.
-        usual = (_TILES if self.engine.in_cache else _DEVICE_TILES)[self._volumetric]
-        depth, height, width = (
+        most = (_TILES if self.engine.in_cache else _DEVICE_TILES)[self._volumetric]
+        usual = [
             max(1, min(side, side * own // working))
-            for side, own, working in zip(usual, shape, self.shape, strict=True)
-        )
-        while True:
-            boxes = split(shape, (depth, height, width), _MULTIPLES)
-            # Enough tiles for every thread to have its share, in rounds that come out even.
-            count = len(boxes) * self.image.frames
-            shared = count >= 4 * threads or count % threads == 0
-            shared |= not self.engine.in_cache
-            light = threads * self._bytes_for(box_shape(boxes[0])) <= budget
-            if not light and width > max(height, _LEAST_SIDE):
-                width //= 2
-            elif height <= _LEAST_SIDE or (shared and light):
-                return boxes
-            else:
-                height //= 2
+            for side, own, working in zip(most, self.image.volume_shape, self.shape, strict=True)
+        ]
+        task = f"Segmenting {self.image.name}"
+        return plan_tiles(self.image, usual, self._bytes_for, options, task, self.engine.in_cache)
 
     def _bytes_for(self, tile: Sequence[int]) -> float:
         """An upper bound on a tile's peak memory, fitted to measurements."""
@@ -195,7 +164,7 @@ class Predictor:
         try:
             return self._revised(frame, region)
         except self.engine.out_of_memory:
-            if max(box_shape(region)) <= _LEAST_SIDE // 2:
+            if max(box_shape(region)) <= _LEAST_SIDE:
                 raise SepviewerError(
                     f"The device {self.engine.name} has run out of memory; use the device cpu."
                 ) from None

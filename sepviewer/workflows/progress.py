@@ -36,6 +36,12 @@ class Progress:
         if self.cancelled:
             raise Cancelled
 
+    def silent(self) -> Self:
+        """Stops when this does, and reports nothing."""
+        step = copy.copy(self)
+        step._report = None
+        return step
+
     def part(self, start: float, stop: float) -> Self:
         """The progress of a step that takes up this share of the work."""
         step = copy.copy(self)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.examples import Example, SorterRecord
 from sepviewer.data.image import Image, PixelClass
@@ -49,6 +50,7 @@ class Project:
     measuring: MeasureSettings = field(default_factory=MeasureSettings)
     sorting: SorterRecord = field(default_factory=SorterRecord)
     spare_model: Model | None = None
+    denoising: Denoise = field(default_factory=Denoise)
 
 
 def fingerprint_of(image: Image) -> str:
@@ -87,6 +89,7 @@ def save_project(path: Path, project: Project) -> None:
         project.measuring,
         project.sorting,
         project.spare_model.record if project.spare_model else None,
+        project.denoising,
     )
     write_project(path, record)
 
@@ -96,6 +99,8 @@ def open_project(path: Path, progress: Progress | None = None) -> Project:
     with reading(path, "a sepviewer project"):
         bank = record.separable if record.filters is None else FilterBank(record.filters, "Saved")
         settings = dataclasses.replace(validated(TrainSettings, record.settings), bank=bank)
+        if settings.denoise:  # one object, as a dictionary equals only itself
+            record = dataclasses.replace(record, denoising=settings.denoise)
     found, missing = [], []
     for index, entry in enumerate(record.images):
         progress(index / len(record.images))
@@ -114,6 +119,7 @@ def open_project(path: Path, progress: Progress | None = None) -> Project:
         record.measuring,
         record.sorting,
         Model(record.spare_model) if record.spare_model else None,
+        record.denoising,
     )
 
 

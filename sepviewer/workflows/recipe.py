@@ -9,6 +9,7 @@ import numpy as np
 from sepviewer.core.poses import POSES
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, PixelClass
 from sepviewer.data.stages import (
@@ -52,6 +53,9 @@ class TrainSettings:
 
     `classes` gives names and colours, and `background` the number of the
     background class, by default the lowest.
+
+    With `denoise`, which may be True, the model denoises each image first. It also does if the
+    training images were denoised, and then in the same way.
     """
 
     bank: FilterBank | Separation | None = None
@@ -66,6 +70,7 @@ class TrainSettings:
     classes: Sequence[PixelClass] = ()
     background: int | None = None
     seed: int = 0
+    denoise: Denoise | None = None
 
     def __post_init__(self) -> None:
         choices: Mapping[str, Sequence[object]] = {"features": FEATURES, "head": HEADS}
@@ -79,6 +84,8 @@ class TrainSettings:
             raise SepviewerError(f"A seed is 0 or more, not {self.seed}.")
         if not all(isinstance(entry, PixelClass) for entry in self.classes):
             raise SepviewerError("Each of classes is a PixelClass(number, name, colour).")
+        if isinstance(self.denoise, bool):
+            object.__setattr__(self, "denoise", Denoise() if self.denoise else None)
         if self.channels is not None:
             object.__setattr__(self, "channels", tuple(np.ravel(self.channels).tolist()))
         if not isinstance(self.bank, FilterBank | Separation | None):

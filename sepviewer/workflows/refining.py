@@ -196,7 +196,7 @@ def _record_of(
 ) -> ModelRecord:
     def made(shift: tuple[float, ...]) -> ModelRecord:
         stages = first.normalise, first.resample, stack, Decide(shift, first.decide.sensitivity)
-        return dataclasses.replace(first, stages=stages)
+        return dataclasses.replace(first, stages=(*filter(None, [first.denoise]), *stages))
 
     plain = made((0.0,) * len(stack.numbers))
     return made(work.shifts(plain, progress)) if work else plain

@@ -14,6 +14,10 @@ from sepviewer.workflows.progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+Tile = tuple[int, Box]
+"""A time point, and a box of it."""
+
+_ENCLOSING = threading.local()
 # Threads start on demand and then stay: starting one costs as much as a small tile.
 _POOL = ThreadPoolExecutor(1024, "sepviewer-tile")
 
@@ -26,6 +30,12 @@ def thread_count(threads: int | None = None) -> int:
     if threads < 1:
         raise SepviewerError(f"The number of threads must be at least 1, not {threads}.")
     return threads
+
+
+def enclosing_run() -> tuple[int | None, Progress]:
+    """The threads and the cancelling of the tile in hand, for an array that computes when read."""
+    threads, progress = getattr(_ENCLOSING, "run", None) or (None, Progress())
+    return threads, progress.silent()
 
 
 def split(shape: Sequence[int], most: Sequence[int], multiples: Sequence[int] = ()) -> list[Box]:
@@ -54,6 +64,7 @@ def run_tiles(
     lock, failed = threading.Lock(), threading.Event()
 
     def drain() -> None:
+        outer, _ENCLOSING.run = getattr(_ENCLOSING, "run", None), (threads, progress)
         try:
             while not failed.is_set():
                 progress.check()
@@ -68,6 +79,8 @@ def run_tiles(
         except BaseException:
             failed.set()
             raise
+        finally:
+            _ENCLOSING.run = outer
 
     # The caller works too, so the work gets done even if no helper is free to start.
     helpers = [_POOL.submit(drain) for _ in range(min(thread_count(threads), len(tiles)) - 1)]

@@ -23,6 +23,7 @@ from sepviewer.data.model import MAX_FEATURES, ModelRecord
 from sepviewer.data.stages import Normalise, Resample
 from sepviewer.data.strokes import Strokes
 from sepviewer.workflows import examples
+from sepviewer.workflows.denoised_inputs import shared_denoising
 from sepviewer.workflows.examples import PaintedCell, Patch
 from sepviewer.workflows.frames import Exposures, Frame, working_shape
 from sepviewer.workflows.labels import labels_as_strokes, one_each
@@ -111,7 +112,9 @@ class _Training:
         progress: Progress,
         trainer: Trainer,
     ) -> None:
-        self._images, self._strokes = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        images, self._strokes = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        self._denoise = shared_denoising(images) or settings.denoise
+        self._images = [trainer.exposures.denoised(image, self._denoise) for image in images]
         self._settings, self._threads, self._progress = settings, thread_count(threads), progress
         self._exposures, self._remembered = trainer.exposures, trainer.remembered
         self._cells = examples.choose_cells(self._strokes, settings.seed)
@@ -176,7 +179,14 @@ class _Training:
         named = {entry.number: entry for entry in settings.classes}
         listed = named.keys() | head.numbers if named else _filled_in(head.numbers)
         classes = tuple(named.get(n) or PixelClass.numbered(n) for n in sorted(listed))
-        all_stages = (normalise, recipe.resample, *stages, head, *last)
+        all_stages = (
+            *filter(None, [self._denoise]),
+            normalise,
+            recipe.resample,
+            *stages,
+            head,
+            *last,
+        )
         return Model(ModelRecord(classes, background, self._reference.channels, all_stages))
 
     def _normalise(self) -> Normalise:

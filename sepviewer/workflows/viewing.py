@@ -7,8 +7,8 @@ import numpy as np
 
 from sepviewer.data.arrays import Array, Box, box_shape, overlap
 from sepviewer.data.image import Image
-from sepviewer.workflows.frames import sample_patches
 from sepviewer.workflows.progress import Progress
+from sepviewer.workflows.sampling import sample_patches
 from sepviewer.workflows.tiling import split
 
 _MOST_SIDE = 2048

@@ -1,4 +1,4 @@
-"""The Batch step: the current model, on files and folders."""
+"""The Batch step: the current model or denoising, on files and folders."""
 
 import time
 from pathlib import Path
@@ -15,12 +15,12 @@ from sepviewer.gui.views.controls import Choice, button, checkbox, form, label, 
 from sepviewer.gui.views.page import Page
 from sepviewer.workflows.batch import (
     RESULT_FORMATS,
+    Action,
     BatchSettings,
     Outcome,
     equivalent_command,
     run_batch,
 )
-from sepviewer.workflows.model import Model
 
 
 class BatchPage(Page):
@@ -42,7 +42,11 @@ class BatchPage(Page):
         self.add_files = button("Add files…", lambda: self._add(dialogs.choose_images(self)))
         self.add_folder = button("Add folder…", self._add_folder)
         self.output = button("", self._choose_output)
-        kinds = {"Classes": False, "Probabilities": True}
+        kinds = {
+            "Classes": "classes",
+            "Probabilities": "probabilities",
+            "Denoised image": "denoised",
+        }
         self.kind = Choice(kinds, lambda _: self._refresh())
         self.format = Choice({name: name for name in RESULT_FORMATS}, lambda _: self._refresh())
         tables = {"No": None, "Into an Excel workbook": "xlsx", "Into CSV files": "csv"}
@@ -83,10 +87,16 @@ class BatchPage(Page):
         return [Path(self.list.item(index).text()) for index in range(self.list.count())]
 
     @property
+    def _denoises(self) -> bool:
+        return bool(self.kind.value == "denoised")
+
+    @property
     def _settings(self) -> BatchSettings:
         examples = self.state.all_examples
+        if self._denoises:
+            return BatchSettings(False, self.format.value, self.overwrite.isChecked())
         return BatchSettings(
-            self.kind.value,
+            self.kind.value == "probabilities",
             self.format.value,
             self.overwrite.isChecked(),
             ignore_voxel_size=self.state.ignore_voxel_size,
@@ -117,34 +127,40 @@ class BatchPage(Page):
         folder, project, running = self._folder, self._projects.path, self.jobs.active("batch")
         self.output.setText(folder.name[-24:].replace("&", "&&") if folder else "Choose a folder…")
         needs = {
-            "Paint some strokes, or open a model, first.": self.state.model,
-            "Add the files or folders to segment.": self._inputs,
+            "Paint some strokes, or open a model, first.": self.state.model or self._denoises,
+            "Add the files or folders.": self._inputs,
             "Choose a folder for the results.": folder,
         }
         lacking = next((advice for advice, given in needs.items() if not given), "")
-        self.run.setText("Cancel" if running else "Segment them all")
+        verb = "Denoise" if self._denoises else "Segment"
+        self.run.setText("Cancel" if running else f"{verb} them all")
+        self.measure.setEnabled(not self._denoises)
         self.run.setEnabled(bool(running) or not lacking)
         if not running:
             show_text(self.advice, lacking)
         command = ""
         if folder and project and self._inputs and not self._projects.unsaved:
-            command = equivalent_command(project, self._inputs, folder, self._settings)
+            command = equivalent_command(
+                project, self._inputs, folder, self._settings, self._denoises
+            )
         self.command.setPlainText(command)
         self.copy.setEnabled(bool(command))
 
     def _toggle(self) -> None:
         if job := self.jobs.active("batch"):
             self.jobs.stop(job)
+        elif self._denoises:
+            self._start(self.state.denoising)
         else:
             self.state.with_model(self._start)
 
-    def _start(self, model: Model) -> None:
+    def _start(self, action: Action) -> None:
         inputs, folder, settings = self._inputs, self._folder, self._settings
         assert folder
 
         def work(job: Job) -> None:
             outcomes = []
-            for outcome in run_batch(model, inputs, folder, settings, job.progress):
+            for outcome in run_batch(action, inputs, folder, settings, job.progress):
                 outcomes.append(outcome)
                 job.publish(list(outcomes))
 

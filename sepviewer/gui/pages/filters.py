@@ -7,7 +7,7 @@ from typing import Any, cast
 from PySide6.QtWidgets import QFormLayout
 
 from sepviewer.data.arrays import describe_shape
-from sepviewer.data.errors import AmbiguousBank
+from sepviewer.data.errors import AmbiguousBank, SepviewerError
 from sepviewer.gui import dialogs
 from sepviewer.gui.bank_analysis import BankAnalysis, curve_ranks
 from sepviewer.gui.jobs import Job, JobRunner
@@ -31,6 +31,8 @@ from sepviewer.gui.views.page import Page
 from sepviewer.io.banks import SUFFIXES
 from sepviewer.workflows import banks
 from sepviewer.workflows.bank_report import BankReport
+from sepviewer.workflows.denoising import separation_of
+from sepviewer.workflows.ksvd import first_dictionary
 from sepviewer.workflows.mosaic import Mosaic
 from sepviewer.workflows.recipe import feature_steps
 from sepviewer.workflows.separation import Bank, SeparateSettings, as_dense, highest_rank, settled
@@ -77,10 +79,16 @@ class FiltersPage(Page):
         self.learning.ended.connect(self._end_learning)
         for signal in (state.events.step, state.events.document, state.events.settings):
             signal.connect(self._refresh)
+        for name in ("tunes_dictionary", "denoising", "learned_dictionary"):
+            state.events[name].connect(self._refresh)
         state.image_changed.connect(self._refresh)
 
     def _build_controls(self) -> None:
         self.about, self.outcome = label(), label(role="hint")
+        self.purpose = Choice(
+            {"The bank for segmenting": False, "The dictionary for denoising": True},
+            partial(setattr, self.state, "tunes_dictionary"),
+        )
         generators = {
             title: partial(self._generate, kind) for kind, (title, *_) in banks.GENERATORS.items()
         }
@@ -118,6 +126,7 @@ class FiltersPage(Page):
         self.advanced = Fold("Advanced", rows)
         heading = label("Detail (rank)", "heading")
         self.arrange(
+            self.purpose,
             self.about,
             row(self.load, self.save),
             self.learning,
@@ -136,14 +145,28 @@ class FiltersPage(Page):
 
     @property
     def bank(self) -> Bank:
-        return self.state.settings.bank or banks.builtin_bank(self._steps)
+        state = self.state
+        if state.tunes_dictionary:
+            return state.denoising.dictionary or state.learned_dictionary or first_dictionary()
+        return state.settings.bank or banks.builtin_bank(self._steps)
+
+    @property
+    def _settings(self) -> SeparateSettings:
+        if self.state.tunes_dictionary:
+            return separation_of(self.bank, self.state.denoising)
+        return self.state.settings.separation
 
     def _refresh(self) -> None:
         if self.state.step != self.title:
             self._select(None)
             self.analysis.stop_worth()
             return
-        bank, settings = self.bank, self.state.settings.separation
+        bank, settings, segments = self.bank, self._settings, not self.state.tunes_dictionary
+        self.purpose.show_value(not segments)
+        self.purpose.setEnabled(not self.jobs.active("learn"))
+        for widget in (self.learning, self.advanced):
+            widget.setVisible(segments)
+        self.views.plot_tabs.setTabEnabled(self.views.plot_tabs.indexOf(self.views.worth), segments)
         name = getattr(bank, "name", "Separable bank")
         self.about.setText(f"{name}: {bank.shape[0]} filters of {describe_shape(bank.size)}")
         self.rank.set_range(1, curve_ranks(bank), highest_rank(bank))
@@ -160,8 +183,10 @@ class FiltersPage(Page):
                 self.analysis.show_worth(self.state, bank)
 
     def _tune(self, **changes: Any) -> None:
-        separation = dataclasses.replace(self.state.settings.separation, **changes)
-        self.state.configure(separation=separation)
+        if self.state.tunes_dictionary:
+            self.state.set_denoising(**changes)
+        else:
+            self.state.configure(separation=dataclasses.replace(self._settings, **changes))
 
     def _set_emphasis(self) -> None:
         weights = tuple(slider.value / 100 for slider in self.emphasis.values())
@@ -170,11 +195,17 @@ class FiltersPage(Page):
 
     def _use(self, bank: Bank | None) -> None:
         self._select(None)
-        self.state.configure(bank=bank, separation=SeparateSettings())
+        if not self.state.tunes_dictionary:
+            self.state.configure(bank=bank, separation=SeparateSettings())
+            return
+        try:
+            self.state.set_denoising(dictionary=bank, rank=None, sparsity=0.0)
+        except SepviewerError as error:
+            self.jobs.failed.emit(error)
 
     def _show_report(self, report: BankReport, final: bool) -> None:
         self.report, found = report, report.separable
-        self.views.show_report(report, self.state.settings.separation.sparsity)
+        self.views.show_report(report, self._settings.sparsity)
         left = int(found.weights.any(axis=0).sum())
         text = f"Error {found.error:.1%}; {found.zeros:.0%} of the taps are zero."
         self.outcome.setText(text + f" {left} filters are left." * (left < found.rank))
@@ -193,6 +224,7 @@ class FiltersPage(Page):
 
     def _begin_learning(self) -> None:
         self.analysis.stop()
+        self.purpose.setEnabled(False)
         self.report = None
         self._select(None)
         self.views.learning.clear_curves()
@@ -205,12 +237,13 @@ class FiltersPage(Page):
     def _end_learning(self, bank: Bank | None) -> None:
         self.views.show_learning(False)
         if bank:
-            self._use(bank)
+            self.state.configure(bank=bank, separation=SeparateSettings())
         self._refresh()
 
     def _generate(self, kind: str) -> None:
         size = banks.filter_size(13, self._steps) if len(self._steps) == 3 else None
         size = None if kind == "leung-malik" else size
+        size = self.bank.size if self.state.tunes_dictionary else size
         self.jobs.submit("bank", lambda _: banks.generate_bank(kind, size), self._use)
 
     def _import(self) -> None:
@@ -238,7 +271,7 @@ class FiltersPage(Page):
         self._export("bank", _FORMATS, partial(as_dense, self.bank))
 
     def _export_separable(self) -> None:
-        make = partial(settled, self.bank, self.state.settings.separation)
+        make = partial(settled, self.bank, self._settings)
         self._export("separable_bank", {".npz": _FORMATS[".npz"]}, make)
 
     def _export(self, stem: str, kinds: dict[str, str], make: partial[Any]) -> None:

@@ -1,5 +1,6 @@
 """The canvas with its sliders: it reads the part of the image on show, and draws the workspace."""
 
+import numpy as np
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QBoxLayout, QVBoxLayout, QWidget
 
@@ -15,10 +16,11 @@ from sepviewer.gui.views.controls import Choice, NumberSlider, button, label, ro
 from sepviewer.gui.views.legend import with_legend, write_picture
 from sepviewer.gui.views.object_pointer import ObjectPointer
 from sepviewer.gui.views.pointer import Pointer
+from sepviewer.workflows.denoising_views import Comparison, compared
 from sepviewer.workflows.object_views import path_segments
 from sepviewer.workflows.overlay import Style
 from sepviewer.workflows.painting import strokes_picture
-from sepviewer.workflows.viewing import View, read_view
+from sepviewer.workflows.viewing import View, read_view, voxel_size
 
 # Each is the axis looked along, if any, and whether the whole depth is shown.
 _MODES = {
@@ -28,7 +30,7 @@ _MODES = {
     "Maximum projection": (0, True),
     "3D": (None, True),
 }
-_DOUBT_COLOUR, _LINE_COLOUR = "#ff40c0", "#ffffff"
+_DOUBT_COLOUR, _LINE_COLOUR, _DIVIDER_COLOUR = "#ff40c0", "#ffffff", "#e69f00"
 
 
 class Viewport(QWidget):
@@ -37,6 +39,7 @@ class Viewport(QWidget):
         self._state, self._jobs = state, jobs
         self._wanted: View | None = None
         self._mark: tuple[Document, tuple[int, ...]] | None = None
+        self._pixels: Array = np.empty(0)
         self._goal: list[int] | None = None
         self.canvas = Canvas()
         self.pointer = Pointer(state, jobs, self.canvas)
@@ -80,6 +83,10 @@ class Viewport(QWidget):
         state.events.overlay.connect(self._show_overlay)
         for name in ("opacity", "overlay_shown"):
             state.events[name].connect(self._show_opacity)
+        for name in ("preview", "comparison", "overlay_shown", "visible"):
+            state.events[name].connect(self._show_preview)
+        for name in ("step", "tunes_dictionary"):
+            state.events[name].connect(self._show_marks)
         self.canvas.show_classes(state.classes)
 
     def step(self, slices: int) -> None:
@@ -165,18 +172,43 @@ class Viewport(QWidget):
 
     def _show(self, view: View, pixels: Array) -> None:
         if document := self._document:
+            self._pixels = pixels
             self.canvas.show_view(view, pixels, document.looks)
             if self._goal:
                 self.canvas.centre_on(self._goal)
                 self._goal = None
             self._state.visible = self.canvas.visible()
             self._state.view = view
-            self._show_strokes()
-            self._show_overlay()
+            self._show_marks()
+            self._show_preview()
+
+    def _show_marks(self) -> None:
+        self._show_strokes()
+        self._show_overlay()
+
+    def _show_preview(self) -> None:
+        state, view, preview = self._state, self.canvas.view, self._state.preview
+        if not (view and (document := self._document) and view.image is document.image):
+            return
+        pixels, divider = self._pixels, None
+        if preview and preview.view == view and state.overlay_shown:
+            across, seen = view.axes[-1], state.visible
+            middle = (seen[across].start + seen[across].stop) // 2
+            column = max(0, (middle - view.starts[across]) // view.steps[across])
+            limits = [look.contrast.limits for look in document.looks]
+            pixels = compared(pixels, preview.picture, state.comparison, column, limits)
+            if state.comparison is Comparison.HALVES and view.normal is not None:
+                ends = np.array([view.starts, view.stops], float)
+                ends[:, across] = view.starts[across] + column * view.steps[across]
+                divider = ((ends - 0.5) * voxel_size(view.image))[None, :, view.axes]
+        if pixels is not self.canvas.pixels:
+            self.canvas.show_view(view, pixels, document.looks)
+        self.canvas.show_lines(_DIVIDER_COLOUR, divider)
 
     def _show_looks(self) -> None:
         if self._document:
             self.canvas.show_looks(self._document.looks)
+            self._show_preview()
 
     def _on_strokes(self) -> None:
         self._mark = None
@@ -186,7 +218,9 @@ class Viewport(QWidget):
         view, document = self.canvas.view, self._state.document
         if view and document and view.image is document.image:
             mark = self._mark[1] if self._mark and self._mark[0] is document else None
-            if self._state.shows_objects and draft is None:
+            if self._state.shows_denoising:
+                picture = None
+            elif self._state.shows_objects and draft is None:
                 overlay = self._state.overlay
                 picture = overlay.marks if overlay and overlay.view == view else None
             else:
@@ -194,7 +228,8 @@ class Viewport(QWidget):
             self.canvas.show_labels(self.canvas.strokes_layer, picture)
 
     def _show_overlay(self) -> None:
-        state, overlay = self._state, self._state.overlay
+        state = self._state
+        overlay = None if state.shows_denoising else state.overlay
         overlay = overlay if overlay and overlay.view == self.canvas.view else None
         picture, palette = (overlay.picture, overlay.palette) if overlay else (None, ())
         style = state.overlay.style if state.overlay else Style.FILLED
@@ -208,7 +243,6 @@ class Viewport(QWidget):
         self._show_opacity()
 
     def _show_outline(self, corners: Array) -> None:
-
         if view := self.canvas.view:
             self.canvas.show_lines(_DOUBT_COLOUR, path_segments(view, corners.tolist()))
 

@@ -1,0 +1,29 @@
+"""A bounded sample of an image, by which its exposure and contrast are judged."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sepviewer.data.arrays import Array
+from sepviewer.data.image import Image
+
+_SAMPLE_PIXELS = 2**21
+_SAMPLE_PLANES = 16
+_PATCH = 255
+
+
+def sample_patches(image: Image, frame: int, channel: int) -> Iterator[Array]:
+    """A bounded sample of one channel, spread over the volume, and the same on every call."""
+    depth, height, width = image.volume_shape
+    rows, columns = -(-height // _PATCH), -(-width // _PATCH)
+    planes = min(depth, max(_SAMPLE_PLANES, _SAMPLE_PIXELS // (height * width)))
+    wanted = max(1, round(_SAMPLE_PIXELS / planes / min(height, _PATCH) / min(width, _PATCH)))
+    rng = np.random.default_rng(0)
+    for z in ((2 * np.arange(planes) + 1) * depth // (2 * planes)).tolist():
+        if wanted >= rows * columns or planes * height * width <= _SAMPLE_PIXELS:
+            yield np.asarray(image.data[frame, channel, z])
+            continue
+        for place in np.sort(rng.choice(rows * columns, wanted, replace=False)).tolist():
+            y = max(0, min(place // columns * _PATCH, height - _PATCH))
+            x = max(0, min(place % columns * _PATCH, width - _PATCH))
+            yield np.asarray(image.data[frame, channel, z, y : y + _PATCH, x : x + _PATCH])
