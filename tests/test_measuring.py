@@ -18,6 +18,7 @@ from sepviewer.data.measuring import Corrections, MeasureSettings
 from sepviewer.data.strokes import Strokes
 from sepviewer.workflows.budget import Budget
 from sepviewer.workflows.finding import Finder
+from sepviewer.workflows.labels import masks_as_strokes
 from sepviewer.workflows.masks import read_mask
 from sepviewer.workflows.measuring import measure_mask
 
@@ -154,6 +155,21 @@ def test_masks_as_people_have_them():
     touching = np.repeat(np.arange(30), 4).reshape(-1, 1) * np.ones(9, int)
     assert sv.measure(touching).objects.mask_value.tolist() == list(range(1, 30))
     assert sv.measure(truth * 3, classes=[2, 3]).summary["count"].tolist() == [0, labels.max()]
+
+
+@pytest.mark.parametrize("side", [1, 2, 5])
+def test_training_and_measuring_agree_on_soft_edges_and_numbered_specks(side):
+    specks = np.kron(np.arange(1, 37).reshape(6, 6), np.pad(np.ones((side, side), int), 3))
+    blurred = ndimage.gaussian_filter(255.0 * discs((90, 90))[1], side).round().astype(np.uint8)
+    band = np.repeat(np.minimum(np.arange(40), np.arange(40)[::-1]) * 13, 50).reshape(40, 50)
+    for mask in (specks, blurred, band):
+        expected = mask > (0 if mask is specks else mask.max() / 2)
+        np.testing.assert_array_equal(labels_of(sv.measure(mask))[0] > 0, expected)
+        image = sv.Image.from_array(mask, "YX")
+        (classes,) = masks_as_strokes([mask], None, [image])
+        np.testing.assert_array_equal(np.squeeze(np.asarray(classes)) == 2, expected)
+        (inside,) = masks_as_strokes([expected], [mask], [image])
+        np.testing.assert_array_equal(np.squeeze(np.asarray(inside)) > 0, expected)
 
 
 @pytest.mark.parametrize("mask", [np.zeros((5, 5)), np.ones((1, 1)), np.ones((2, 1, 9), bool)])

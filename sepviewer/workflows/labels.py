@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from sepviewer.core.mask_classes import MOST_CLASSES, Survey, renumberings
+from sepviewer.core.mask_classes import Survey, renumberings
 from sepviewer.data.arrays import Array, Box, describe_shape
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.examples import Example
@@ -43,12 +43,14 @@ def masks_as_strokes(masks: Any, within: Any, images: Sequence[Image]) -> list[S
     fields = one_each([None] * count if within is None else within, "fields of view", count)
     rules, results = renumberings(list(map(_survey, sources, images))), []
     for source, renumber, given, image in zip(sources, rules, fields, images, strict=True):
-        field = None if given is None else LabelSource(given, image, "field of view")
+        inside = (
+            None if given is None else _field(LabelSource(given, image, "field of view"), image)
+        )
         cells: dict[Corner, Array] = {}
         for box in label_blocks(image):
             numbers = source.numbers(box) if source.image.classes else renumber(source.values(box))
             cells.update(
-                split_into_cells(_corner(box), numbers * (field.structure(box) if field else True))
+                split_into_cells(_corner(box), numbers * (inside(box) if inside else True))
             )
         results.append(Strokes(image.label_shape, cells))
     return results
@@ -87,6 +89,14 @@ def _survey(source: "LabelSource", image: Image) -> Survey:
         survey.add(values)
     survey.levels = survey.levels or Counter({0: 1})
     return survey
+
+
+def _field(source: "LabelSource", image: Image) -> Callable[[Box], Array]:
+    """Where in a box a field of view is set, even one whose edges JPEG has softened."""
+    if rule := _survey(source, image).own_rule():
+        return lambda box: rule(source.values(box)) > 1
+    ground = source.image.background if source.image.classes else 0
+    return lambda box: source.values(box) != ground
 
 
 def carry_strokes(strokes: Strokes, image: Image) -> Strokes:
@@ -169,13 +179,6 @@ class LabelSource:
                 "labels are one channel of class numbers."
             )
         return channels[0]
-
-    def structure(self, box: Box) -> Array:
-        """Where a binary mask is set, even one whose edges JPEG has softened."""
-        values = self.values(box)
-        if self.image.classes:
-            return values != self.image.background
-        return values > (values.max() / 2 if len(np.unique(values[::3, ::3])) > MOST_CLASSES else 0)
 
     def numbers(self, box: Box) -> Array:
         values = self.values(box)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sepviewer.core.cleanup import components
-from sepviewer.core.mask_classes import MOST_CLASSES, brightness_of
+from sepviewer.core.mask_classes import MOST_CLASSES, Shading, brightness_of, half_level
 from sepviewer.core.runs import encode, joined, tidied
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.errors import SepviewerError
@@ -59,19 +59,15 @@ def read_mask(mask: Any, image: Any, by_class: bool, budget: Budget, progress: P
     levels = _levels(frames)
     numbered = own.numbers_objects
     if not (numbered or by_class) and len(levels) >= _FEWEST_OBJECTS:
-        # Numbered objects are one piece each, or nearly; classes and grey levels are scattered.
-        pieces = sum(components(runs).count for runs in frames)
-        once = sum(len(np.unique(runs.values)) for runs in frames)
         many = len(levels) > MOST_CLASSES
         if many and _is_soft(frames, levels[-1]):
-            brightness = [brightness_of(runs.values, source.is_colour) for runs in frames]
-            half = max(values.max(initial=0) for values in brightness) / 2
+            half = half_level(levels, source.is_colour)
             frames = tuple(
-                tidied(r.valued(b > half)) for r, b in zip(frames, brightness, strict=True)
+                tidied(r.valued(brightness_of(r.values, source.is_colour) > half)) for r in frames
             )
             levels, notes = [1], (f"{own.name} has grey levels; it was cut at {half:g}.",)
         else:
-            numbered = many or pieces == once
+            numbered = many or all(map(_one_piece_each, frames))
     if numbered or len(levels) < 2:
         names = {1 if numbered or not levels else levels[0]: "Object"}
     else:
@@ -142,11 +138,15 @@ def _distinct(values: Array) -> list[int]:
 
 
 def _is_soft(frames: Sequence[Runs], top: int) -> bool:
-    """Whether the levels are shades, which change from one voxel to the next and recur."""
-    values = np.concatenate([runs.values for runs in frames])
-    lengths = np.concatenate([runs.lengths for runs in frames])[values < top]
-    adjoining = sum(np.count_nonzero(runs.begins[1:] == runs.ends[:-1]) for runs in frames)
-    return bool(np.median(lengths) < 2 and adjoining > len(lengths) / 2)
+    shading = Shading()
+    for runs in frames:
+        shading.add(runs, top)
+    return shading.soft
+
+
+def _one_piece_each(runs: Runs) -> bool:
+    """Numbered objects are; classes are scattered."""
+    return components(runs).count == len(np.unique(runs.values))
 
 
 def _spacing(mask: Image, image: Image) -> Any:
