@@ -1,12 +1,12 @@
-"""Dealing whole strokes into folds for cross-validation."""
+"""Holding labels out to judge by: whole strokes, dealt into folds, or squares."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy import ndimage
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 
+from sepviewer.core.graphs import connected
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.strokes import CELL, Corner, Strokes
@@ -14,15 +14,16 @@ from sepviewer.data.strokes import CELL, Corner, Strokes
 Piece = tuple[int, Corner, int, int]
 """A stroke's part in one cell: the image, the cell, the class, and its label there."""
 
+Fold = tuple[list[Strokes], list[Strokes]]
+"""Each image's kept labels, and those held out."""
+
 _MOST_CELLS = 64  # anything larger is a filled area, and is dealt cell by cell
 
 
-def stroke_folds(
-    strokes: Sequence[Strokes], count: int, seed: int
-) -> list[tuple[list[Strokes], list[Strokes]]]:
-    """Return (kept, held out) strokes for each fold. Every class is in every kept part."""
+def stroke_folds(strokes: Sequence[Strokes], count: int, seed: int) -> list[Fold]:
+    """Every class is in every fold's kept part."""
     labels = {
-        (image, corner, number): ndimage.label(cell == number, np.ones((3, 3)))[0]
+        (image, corner, number): scipy.ndimage.label(cell == number, np.ones((3, 3)))[0]
         for image, entry in enumerate(strokes)
         for corner, cell in sorted(entry.cells.items())
         for number in np.unique(cell[cell > 0]).tolist()
@@ -41,24 +42,35 @@ def stroke_folds(
             for image, corner, number, label in group[index]:
                 dealt[image][corner][labels[image, corner, number] == label] = turn % count
 
-    def part(fold: int, held: bool) -> list[Strokes]:
-        results = []
-        for entry, folds in zip(strokes, dealt, strict=True):
-            cells = (
-                (key, cell * ((folds[key] == fold) == held)) for key, cell in entry.cells.items()
-            )
-            results.append(Strokes(entry.shape, {key: cell for key, cell in cells if cell.any()}))
-        return results
+    return [
+        _parted(strokes, [{key: cell == fold for key, cell in own.items()} for own in dealt])
+        for fold in range(min(count, max(map(len, by_class.values()))))
+    ]
 
-    folds = min(count, max(map(len, by_class.values())))
-    return [(part(fold, False), part(fold, True)) for fold in range(folds)]
+
+def square_fold(strokes: Sequence[Strokes], side: int, count: int, seed: int) -> Fold:
+    """Hold out about one in `count` squares, whose `side` divides a cell's."""
+    rng, square = np.random.default_rng(seed), np.ones((side, side), bool)
+    held = [
+        {
+            key: np.kron(rng.random((CELL // side,) * 2) < 1 / count, square)
+            for key in sorted(own.cells)
+        }
+        for own in strokes
+    ]
+    return _parted(strokes, held)
+
+
+def _parted(strokes: Sequence[Strokes], held: Sequence[Mapping[Corner, Array]]) -> Fold:
+    pairs = list(zip(strokes, held, strict=True))
+    kept = [own.where({key: ~mask for key, mask in masks.items()}) for own, masks in pairs]
+    return kept, [own.where(masks) for own, masks in pairs]
 
 
 def _whole_strokes(labels: dict[tuple[int, Corner, int], Array]) -> list[list[Piece]]:
     """Join the pieces that touch across the borders of cells."""
-    pieces = DisjointSet(
-        (*key, n) for key, cell in labels.items() for n in range(1, cell.max() + 1)
-    )
+    pieces = sorted((*key, n) for key, cell in labels.items() for n in range(1, cell.max() + 1))
+    place, links = {piece: index for index, piece in enumerate(pieces)}, []
     for key, cell in labels.items():
         image, (t, z, y, x), number = key
         for corner, axis in (((t, z, y + CELL, x), 0), ((t, z, y, x + CELL), 1)):
@@ -69,5 +81,10 @@ def _whole_strokes(labels: dict[tuple[int, Corner, int], Array]) -> list[list[Pi
                 pair for shift in range(3) for pair in zip(own, facing[shift:], strict=False)
             }:
                 if a and b:
-                    pieces.merge((*key, a), (image, corner, number, b))
-    return sorted(map(sorted, pieces.subsets()))
+                    links.append((place[*key, a], place[image, corner, number, b]))
+    strokes: dict[int, list[Piece]] = defaultdict(list)
+    for piece, stroke in zip(
+        pieces, connected(len(pieces), np.reshape(links, (-1, 2))), strict=True
+    ):
+        strokes[stroke].append(piece)
+    return list(strokes.values())

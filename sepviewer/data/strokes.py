@@ -57,7 +57,11 @@ class Strokes(RegionArray):
 
     def without(self, number: int) -> "Strokes":
         """Erase one class everywhere."""
-        kept = ((key, cell * (cell != number)) for key, cell in self.cells.items())
+        return self.where({key: cell != number for key, cell in self.cells.items()})
+
+    def where(self, masks: Mapping[Corner, Array]) -> "Strokes":
+        """Keep the paint that each cell's mask covers."""
+        kept = ((key, cell * masks[key]) for key, cell in self.cells.items())
         return Strokes(self.shape, {key: cell for key, cell in kept if cell.any()})
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from sepviewer.core.folds import stroke_folds
+from sepviewer.core.folds import Fold, square_fold, stroke_folds
 from sepviewer.core.lessons import HELD_OUT, Sheet
 from sepviewer.core.network import softmax
 from sepviewer.core.resampling import nearest
@@ -263,7 +263,7 @@ def _matching_shifts(scores: Array, shares: Array) -> tuple[float, ...]:
     return tuple(shifts.tolist())
 
 
-def _hold_out(strokes: Sequence[Strokes], masks: bool) -> tuple[list[Strokes], list[Strokes]]:
+def _hold_out(strokes: Sequence[Strokes], masks: bool) -> Fold:
     """Whole strokes if there are enough; else squares: cells of a mask, or pieces of a stroke."""
     if not masks:
         try:
@@ -274,19 +274,7 @@ def _hold_out(strokes: Sequence[Strokes], masks: bool) -> tuple[list[Strokes], l
     few = sum(len(own.cells) for own in strokes) < 4 * _MASK_FOLDS
     side, folds = (CELL, _MASK_FOLDS) if masks and not few else (CELL // 8, _FOLDS)
     for seed in range(8):
-        rng, parts = np.random.default_rng(seed), (list[Strokes](), list[Strokes]())
-        for own in strokes:
-            held = {
-                c: np.kron(rng.random((CELL // side,) * 2) < 1 / folds, np.ones((side, side), bool))
-                for c in sorted(own.cells)
-            }
-            for part, wanted in zip(parts, (False, True), strict=True):
-                cells = (
-                    (corner, cell * (held[corner] == wanted)) for corner, cell in own.cells.items()
-                )
-                part.append(
-                    Strokes(own.shape, {corner: cell for corner, cell in cells if cell.any()})
-                )
+        parts = square_fold(strokes, side, folds, seed)
         if all({n for own in part for n in own.counts} == classes for part in parts):
             return parts
     raise SepviewerError("Refining holds some labels out to judge by; paint more of every class.")
