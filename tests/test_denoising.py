@@ -16,7 +16,7 @@ from sepviewer.core import collaboration, noise, patches, pursuit
 from sepviewer.core.patch_averaging import average_patches, error_bound
 from sepviewer.data.denoising import Noise
 from sepviewer.workflows import denoised_inputs
-from sepviewer.workflows.denoising_views import psnr
+from sepviewer.workflows.denoising_views import Comparison, compared, psnr
 
 WHITE = noise.variance_law(Noise(1.0), 1.0)
 
@@ -293,6 +293,19 @@ def test_each_channel_and_time_point_is_on_its_own():
         np.testing.assert_array_equal(found[place][0], pixels_of(sv.denoise(movie[place])))
 
 
+def test_a_sigma_of_a_narrow_type_does_not_overflow():
+    pixels = photons(200 + 100 * glow((48, 48)))
+    np.testing.assert_array_equal(sv.denoise(pixels, np.uint8(16)), sv.denoise(pixels, 16))
+
+
+def test_an_infinite_pixel_does_not_blank_the_removed_noise():
+    raw = np.random.default_rng(0).normal(size=(1, 20, 20)).astype(np.float32)
+    clean = np.zeros_like(raw)
+    raw[0, 0, 0] = clean[0, 0, 0] = np.inf
+    shown = compared(raw, clean, Comparison.REMOVED, 0, [(0, 1)])
+    assert shown[0, 0, 0] == 0.5 and shown.std() == pytest.approx(1 / 6, rel=0.05)
+
+
 def test_strength_orders_the_smoothing():
     pixels = photons(10 + 50 * glow())
     removed = [error(sv.denoise(pixels, strength=s), pixels * 1.0) for s in (0, 0.5, 1, 3)]
@@ -321,6 +334,12 @@ def test_cancelling_leaves_no_file(tmp_path):
     [
         ({"sigma": -1}, "from 0 up"),
         ({"sigma": np.nan}, "from 0 up"),
+        ({"sigma": 1e200}, "from 0 up"),
+        ({"strength": None}, "strength"),
+        ({"sparsity": "much"}, "Sparsity"),
+        ({"seed": 1.5}, "seed"),
+        ({"tile": (32, 32)}, "one whole number"),
+        ({"tile": 32.5}, "one whole number"),
         ({"strength": 9}, "strength"),
         ({"method": "bm3d"}, "grouped or ksvd"),
         ({"rank": 0}, "rank"),

@@ -32,7 +32,7 @@ def estimate_noise(planes: Array, sigma: float | None = None) -> Noise:
     clipping = (low if at_low > many else -math.inf), (high if at_high > many else math.inf)
     level = float(np.median(finite[:: 1 + len(finite) // 9973]))
     if sigma is not None:
-        return Noise(sigma**2, 0.0, level, *clipping)
+        return Noise(float(sigma) ** 2, 0.0, level, *clipping)
     if at_low + at_high == len(finite):  # a mask or a drawing
         return Noise()
     means, variances, weights = _variance_by_level(_blocks(values, clipping[1]))

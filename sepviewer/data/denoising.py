@@ -11,6 +11,7 @@ from sepviewer.data.errors import SepviewerError
 
 METHODS = ("grouped", "ksvd")
 MOST_STRENGTH = 4.0
+_MOST_SIGMA = 1e150  # its square must be a float too
 MAX_ATOMS, MAX_ATOM_SIDE, MAX_ATOM_PIXELS = 1024, 16, 512
 
 
@@ -40,9 +41,9 @@ class Denoise:
 
     def __post_init__(self) -> None:
         sigma = 0 if self.sigma is None else self.sigma
-        if not (isinstance(sigma, numbers.Real) and 0 <= float(sigma) < math.inf):
+        if not _between(sigma, 0, _MOST_SIGMA):
             raise SepviewerError(f"The noise level, sigma, is one number from 0 up, not {sigma}.")
-        if not 0 <= self.strength <= MOST_STRENGTH:
+        if not _between(self.strength, 0, MOST_STRENGTH):
             raise SepviewerError(
                 f"The strength goes from 0 to {MOST_STRENGTH:g}, not {self.strength}."
             )
@@ -54,8 +55,10 @@ class Denoise:
             isinstance(self.rank, numbers.Integral) and self.rank > 0
         ):
             raise SepviewerError(f"The rank is a whole number from 1 up, not {self.rank}.")
-        if not (0 <= self.sparsity <= 1 and self.seed >= 0):
-            raise SepviewerError("Sparsity goes from 0 to 1, and a seed from 0 up.")
+        if not _between(self.sparsity, 0, 1):
+            raise SepviewerError(f"Sparsity goes from 0 to 1, not {self.sparsity}.")
+        if not (isinstance(self.seed, numbers.Integral) and self.seed >= 0):
+            raise SepviewerError(f"The seed is a whole number from 0 up, not {self.seed}.")
         if not isinstance(self.dictionary, FilterBank | Separation | None):
             object.__setattr__(self, "dictionary", FilterBank(self.dictionary))
         if isinstance(self.dictionary, FilterBank):
@@ -85,6 +88,10 @@ class Noise:
         if self.gain:
             return f"photon noise, {self.gain:.3g} levels a photon, {deviation} in the dark"
         return f"even noise, {deviation}"
+
+
+def _between(value: object, low: float, high: float) -> bool:
+    return isinstance(value, numbers.Real) and low <= float(value) <= high
 
 
 def _check_atoms(shape: tuple[int, ...]) -> None:

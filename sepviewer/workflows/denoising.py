@@ -8,8 +8,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import DTypeLike
-from scipy import ndimage
 
 import sepviewer
 from sepviewer.core import collaboration, levels, noise, patches
@@ -71,7 +71,7 @@ def learn_dictionary(
 ) -> FilterBank:
     """Return the K-SVD dictionary that `denoise` learns for this channel and time point."""
     image = as_image(image)
-    if not (0 <= channel < image.channels and 0 <= frame < image.frames):
+    if not (channel in range(image.channels) and frame in range(image.frames)):
         raise SepviewerError(
             f"{image.name} has channels 0 to {image.channels - 1} and time points 0 to "
             f"{image.frames - 1}, so no channel {channel} at time point {frame}."
@@ -181,13 +181,14 @@ class Denoiser:
     @property
     def notes(self) -> tuple[str, ...]:
         """On what has been left as it was, so far."""
-        name, channels = self.image.name, sorted({channel + 1 for _, channel in self._untouched})
+        untouched = self._untouched.copy()  # other threads may be adding to it
+        name, channels = self.image.name, sorted({channel + 1 for _, channel in untouched})
         if self._too_small:
             return (f"{name} is under {_LEAST_SIDE} pixels wide, so it is left as it is.",)
         if not channels or self.settings.sigma is not None:
             return ()
         where = f"channel {', '.join(map(str, channels))} of " * (self.image.channels > 1)
-        when = " at some time points" * (len(self._untouched) < len(channels) * self.image.frames)
+        when = " at some time points" * (len(untouched) < len(channels) * self.image.frames)
         return (
             f"No noise was found in {where}{name}{when}, so that is left as it is. "
             "A noise level given by hand denoises it anyway.",
@@ -216,7 +217,7 @@ class Denoiser:
             return raw[inner].astype(self.dtype)
         volume, kept = evened_and_filled(raw, found)
         if found.ceiling < math.inf:  # a saturated area is flat because it holds no information
-            kept |= ndimage.grey_opening(raw == found.ceiling, (1, 3, 3), mode="nearest")
+            kept |= scipy.ndimage.grey_opening(raw == found.ceiling, (1, 3, 3), mode="nearest")
         clean = noise.unevened(self._estimate(frame, channel, volume, wide, box), found)
         raw, kept = raw[inner], kept[inner]
         np.clip(clean, np.fmin(raw, found.floor), np.fmax(raw, found.ceiling), out=clean)

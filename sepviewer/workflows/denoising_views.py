@@ -97,9 +97,9 @@ def compared(
     """
     shown = raw.copy()
     for out, after, (low, high) in zip(shown, clean, limits, strict=False):
-        known = ~np.isnan(after)
+        known = np.isfinite(after)
         if comparison is Comparison.REMOVED:
-            removed = np.where(known, out - after, 0)
+            removed = np.subtract(out, after, out=np.zeros_like(after), where=known)
             some = removed[known][:: 1 + known.size // 99_991]
             spread = 6 * float(np.std(some, dtype=np.float64)) if len(some) else 0
             out[:] = low + (high - low) * np.clip(0.5 + removed / (spread or 1), 0, 1)

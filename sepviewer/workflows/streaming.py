@@ -55,9 +55,12 @@ def plan_tiles(
     budget = Budget(1 if options.scheduler else options.threads, options.memory)
     shape, threads, (depth, height, width) = image.volume_shape, budget.threads, usual
     if options.tile is not None:
-        if np.min(options.tile) < 1:
+        sides = np.asarray(options.tile)
+        if sides.shape not in ((), (1,), (3,)) or sides.dtype.kind not in "iu":
+            raise SepviewerError(f"A tile is one whole number, or (z, y, x); not {options.tile}.")
+        if sides.min() < 1:
             raise SepviewerError(f"A tile is at least 1 pixel wide, not {options.tile}.")
-        boxes = split(shape, np.broadcast_to(options.tile, 3).tolist())
+        boxes = split(shape, np.broadcast_to(sides, 3).tolist())
     while options.tile is None:
         boxes = split(shape, (depth, height, width), _MULTIPLES)
         # Enough tiles for every thread to have its share, in rounds that come out even.
