@@ -12,7 +12,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from sepviewer.core.convolution import outer_products, plan_filters
 from sepviewer.core.engine import NUMBA, Engine
@@ -148,7 +148,7 @@ def fit_context(stage: Context, terms: Floats, targets: Array) -> tuple[Context,
 
     start = np.concatenate([stage.blend, np.zeros(2 * classes)])
     bounds = [(0, None)] * (sigmas + classes) + [(None, None)] * classes
-    found = optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-6).x
+    found = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-6).x
     blend, gains, bias = np.split(found, [sigmas, sigmas + classes])
     return dataclasses.replace(
         stage, blend=tuple(blend.tolist()), gains=tuple(gains.tolist())

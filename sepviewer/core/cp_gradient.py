@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from sepviewer.core.convolution import outer_products
 from sepviewer.core.cp import Estimate, tidy, unit_bank
@@ -50,7 +50,7 @@ def descend(
     for _ in range(_MOST_ROUNDS):
         # As in `core.cp`, the penalty follows the error; the first round lets components grow.
         tikhonov = ridge * error**2 if steps else 0.0
-        found = optimize.minimize(packed, vector, (tikhonov,), "CG", True, options=options)
+        found = scipy.optimize.minimize(packed, vector, (tikhonov,), "CG", True, options=options)
         vector, steps, before = found.x, steps + max(1, found.nit), error
         weights, *factors = unpack(vector)
         error = math.sqrt(2 * packed(vector, 0.0)[0])

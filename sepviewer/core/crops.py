@@ -5,6 +5,7 @@ import itertools
 from typing import Any
 
 import numpy as np
+import scipy
 
 from sepviewer.core.runs import runs_in
 from sepviewer.core.shapes import Moments, Voxel, pixel_rows, solid_spreads
@@ -117,20 +118,16 @@ def posed(pictures: Floats, most: int) -> Floats:
 @functools.cache
 def _pose_matrices(shape: tuple[int, ...]) -> list[Any]:
     """The flips first, and then ever finer turns, so that any first few are well spread."""
-    from scipy import sparse
-    from scipy.spatial.transform import Rotation
-
     flat = shape[0] == 1
     flips = [
         np.diag(signs) for signs in itertools.product([1] if flat else (1, -1), (1, -1), (1, -1))
     ]
     if flat:
         steps = sorted(range(_TURNS // 2), key=lambda step: f"{step:04b}"[::-1])
-        turns = Rotation.from_rotvec(np.outer(steps, [2 * np.pi / _TURNS, 0, 0])).as_matrix()
+        turns = [_rotation(0, 2 * np.pi * step / _TURNS) for step in steps]
     else:
         swaps = [np.eye(3)[list(order)] for order in itertools.permutations(range(3))]
-        about_ends = Rotation.from_rotvec([(0, 0, np.pi / 4), (np.pi / 4, 0, 0)]).as_matrix()
-        turns = np.array([*swaps, *about_ends])
+        turns = [*swaps, _rotation(2, np.pi / 4), _rotation(0, np.pi / 4)]
     middle, cells = (np.array(shape) - 1) / 2, np.argwhere(np.ones(shape))
     matrices = []
     for turn, flip in itertools.product(turns, flips):
@@ -140,5 +137,12 @@ def _pose_matrices(shape: tuple[int, ...]) -> list[Any]:
         rows, corner = np.nonzero((weights > 0) & ((around >= 0) & (around < shape)).all(axis=2))
         columns = np.ravel_multi_index(tuple(around[rows, corner].astype(int).T), shape)
         entries = weights[rows, corner].astype(np.float32), (rows, columns)
-        matrices.append(sparse.csr_array(entries, (len(cells), len(cells))))
+        matrices.append(scipy.sparse.csr_array(entries, (len(cells), len(cells))))
     return matrices
+
+
+def _rotation(axis: int, angle: float) -> Array:
+    matrix, plane = np.eye(3), [(axis + 1) % 3, (axis + 2) % 3]
+    cosine, sine = np.cos(angle), np.sin(angle)
+    matrix[np.ix_(plane, plane)] = [[cosine, -sine], [sine, cosine]]
+    return matrix

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sepviewer.core.convolution import outer_products
 from sepviewer.core.low_rank import shrink
@@ -24,7 +24,7 @@ _MOST_RENEWALS = 3
 
 def local_contrast(crops: Floats, size: Sequence[int]) -> Floats:
     window = (1, *(taps // 2 | 1 for taps in size))
-    return np.sqrt(ndimage.uniform_filter(crops**2, window).clip(0))
+    return np.sqrt(scipy.ndimage.uniform_filter(crops**2, window).clip(0))
 
 
 def levelled(crops: Floats, size: Sequence[int]) -> Floats:
@@ -77,7 +77,7 @@ class Dictionary:
         offsets = self.filters.reshape(len(self.filters), -1) ** 2 @ grid
         # A little over a half, so that a filter between two places does not hop to and fro.
         for index in np.flatnonzero((abs(offsets) > 0.6).any(axis=1)):
-            shifted = ndimage.shift(self.filters[index], -np.rint(offsets[index]), order=0)
+            shifted = scipy.ndimage.shift(self.filters[index], -np.rint(offsets[index]), order=0)
             self.filters[index] = self._standardised(shifted[None])[0]
 
     def renew(self, young: bool) -> None:
@@ -112,7 +112,7 @@ class Dictionary:
             [np.cos(angle), -np.sin(angle)],
             [np.sin(angle), np.cos(angle)],
         ]
-        varied = ndimage.affine_transform(
+        varied = scipy.ndimage.affine_transform(
             taps, warp, centre - warp @ centre, order=1, mode="grid-constant"
         )
         return self._standardised((varied * np.sqrt(self._bell))[None])[0]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sepviewer.core.invariants import HESSIAN_ORDERS, gaussian_taps
 from sepviewer.data.arrays import Array
@@ -26,6 +26,6 @@ def flux_filters(radii: Sequence[float], steps: Sequence[float], margin: Sequenc
             entry = ball
             for axis, (order, step) in enumerate(zip(orders, steps, strict=True)):
                 taps = gaussian_taps(1 / step, order, gaussian_radius(1 / step))
-                entry = ndimage.convolve1d(entry, taps, axis, mode="constant")
+                entry = scipy.ndimage.convolve1d(entry, taps, axis, mode="constant")
             filters.append(entry)
     return np.array(filters)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sepviewer.core.simd import kernel
 from sepviewer.data.arrays import Array, Floats
@@ -121,7 +121,7 @@ def fill_gaps(volume: Floats, fallback: float) -> None:
         known = np.where(gaps, 0, plane), (~gaps).astype(np.float32)
         for reach in (1, FILL_REACH):
             total, share = (
-                ndimage.uniform_filter(part, 2 * reach + 1, output=np.float64)[gaps]
+                scipy.ndimage.uniform_filter(part, 2 * reach + 1, output=np.float64)[gaps]
                 for part in known
             )
             found = share > 1e-3

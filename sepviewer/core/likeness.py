@@ -1,7 +1,7 @@
 """Portraits as tensors whose distances weigh each trait by how well it tells the examples apart."""
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from sepviewer.core.crops import posed
 from sepviewer.data.arrays import Array, Floats
@@ -40,7 +40,7 @@ class Likeness:
         lowest = np.argsort(np.indices(shape).sum(axis=0), axis=None, kind="stable")
         spectra = np.zeros((figures.shape[1], cells))
         spectra[np.arange(len(spectra)), lowest[: len(spectra)]] = weights[1 + count :]
-        patterns = fft.idctn(spectra.reshape(-1, *shape), axes=(1, 2, 3), norm="ortho")
+        patterns = scipy.fft.idctn(spectra.reshape(-1, *shape), axes=(1, 2, 3), norm="ortho")
         self._patterns = patterns.reshape(len(spectra), -1).astype(np.float32)
 
     def tensors(self, portraits: Portraits, poses: int = 1) -> Floats:

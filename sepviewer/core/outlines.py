@@ -31,3 +31,14 @@ def outlines(objects: Runs) -> Iterator[tuple[int, int, list[Array]]]:
     for (number, z_at), group in itertools.groupby(paths, lambda path: path[0]):
         loops = [points[start : stop - 1] for _, (start, stop) in group]
         yield number, z_at, [corners[loop[turning[loop]]] for loop in loops]
+
+
+def borders(numbers: Array) -> Array:
+    """The pixels that share a side with one of another value."""
+    found = np.zeros(numbers.shape, bool)
+    for axis in range(numbers.ndim):
+        values, marks = numbers.swapaxes(0, axis), found.swapaxes(0, axis)
+        steps = values[1:] != values[:-1]
+        marks[1:] |= steps
+        marks[:-1] |= steps
+    return found

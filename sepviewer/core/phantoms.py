@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sepviewer.data.arrays import Array
 
@@ -49,7 +49,7 @@ def neuron(
     for _ in range(int(extent.prod() / 60_000)):
         stamp(rng.uniform(0, extent), rng.uniform(0.8, 1.8), rng.uniform(0.3, 0.9), False)
 
-    blurred = ndimage.gaussian_filter(glow, np.array([1.6, 0.8, 0.8]) / steps)
+    blurred = scipy.ndimage.gaussian_filter(glow, np.array([1.6, 0.8, 0.8]) / steps)
     haze = np.linspace(6, 12, shape[2], dtype=np.float32)
     return (100 + 8 * rng.poisson(haze + 60 * blurred)).astype(np.uint16), truth
 
@@ -66,15 +66,15 @@ def paint_strokes(
     for z in planes:
         for number in np.unique(classes[z][classes[z] > 0]):
             inside = classes[z] == number
-            depth = ndimage.distance_transform_edt(inside)
+            depth = scipy.ndimage.distance_transform_edt(inside)
             near = inside & (depth <= 6)
             starts = np.argwhere(inside), np.argwhere(near if near.any() else inside)
             path = np.zeros(inside.shape, bool)
             for stroke in range(count):
                 _walk(path, depth, rng.choice(starts[stroke % 2]), rng.uniform(0, 2 * np.pi))
             # Keep off the very edge, except where that would leave nothing of a thin structure.
-            safe = (depth > 1) | (inside & (ndimage.maximum_filter(depth, 3) < 2))
-            strokes[z][ndimage.binary_dilation(path) & safe] = number
+            safe = (depth > 1) | (inside & (scipy.ndimage.maximum_filter(depth, 3) < 2))
+            strokes[z][scipy.ndimage.binary_dilation(path) & safe] = number
     return strokes
 
 

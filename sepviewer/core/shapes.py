@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from sepviewer.core.runs import face_steps, overlaps, runs_in
 from sepviewer.core.simd import kernel
@@ -101,8 +102,6 @@ def _staying(objects: Runs, step: int) -> Array:
 @functools.lru_cache(16)
 def _crofton(voxel: Voxel, flat: bool) -> list[tuple[tuple[int, ...], float]]:
     """Weigh the neighbours' directions so that a facet of any slant counts as nearly its area."""
-    from scipy.optimize import nnls
-
     steps = [s for s in itertools.product((-1, 0, 1), repeat=3) if s > (0, 0, 0)]
     steps = [step for step in steps if not (flat and step[0])]
     index = np.arange(2000) + 0.5
@@ -110,7 +109,7 @@ def _crofton(voxel: Voxel, flat: bool) -> list[tuple[tuple[int, ...], float]]:
     ring = np.sqrt(1 - rise**2)
     normals = np.column_stack([rise, ring * np.sin(turn), ring * np.cos(turn)])
     crossings = abs(normals @ np.multiply(steps, voxel).T) / np.prod(voxel[flat:])
-    weights = nnls(crossings, np.ones(len(normals)))[0]
+    weights = scipy.optimize.nnls(crossings, np.ones(len(normals)))[0]
     weights /= (crossings @ weights).mean()
     return [(step, 2 * weight) for step, weight in zip(steps, weights, strict=True) if weight]
 

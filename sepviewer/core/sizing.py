@@ -1,7 +1,7 @@
 """How wide the painted structures are."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sepviewer.data.arrays import Array, Floats
 
@@ -15,11 +15,13 @@ def contrast_by_width(plane: Floats, points: Array) -> Array:
 
     That is the difference of two Gaussian levels, taken from a pyramid so that wide ones are cheap.
     """
-    contrasts, level = [], ndimage.gaussian_filter(plane, 1.0)
+    contrasts, level = [], scipy.ndimage.gaussian_filter(plane, 1.0)
     for octave in range(len(WIDTHS)):
-        blurred = ndimage.gaussian_filter(level, 3**0.5)
+        blurred = scipy.ndimage.gaussian_filter(level, 3**0.5)
         at = points.T / 2**octave
-        contrasts.append(ndimage.map_coordinates(level - blurred, at, order=1, mode="nearest"))
+        contrasts.append(
+            scipy.ndimage.map_coordinates(level - blurred, at, order=1, mode="nearest")
+        )
         level = blurred[::2, ::2]
     return np.array(contrasts)
 
@@ -31,7 +33,7 @@ def typical_width(contrasts: Array) -> float:
     """
     agreed = abs(contrasts.mean(axis=-1))
     agreement = agreed / abs(contrasts).mean(axis=-1).clip(1e-12)
-    peaks = agreed >= ndimage.maximum_filter1d(agreed, 3, axis=1)
+    peaks = agreed >= scipy.ndimage.maximum_filter1d(agreed, 3, axis=1)
     (widths,) = np.nonzero((peaks & (agreement > _HINT)).any(axis=0))
     certain = len(widths) and agreement[:, widths[0]].max() > _PROOF
     return float(WIDTHS[widths[0] if certain else 0])

@@ -10,7 +10,7 @@ descends on the listed amplitudes alone, which costs little. Arrays are ZYX, wit
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sepviewer.core.dense import Spectra
 from sepviewer.core.simd import address, kernel, sum_products
@@ -47,7 +47,7 @@ def encode(signal: Floats, filters: Floats, spectra: Spectra, penalty: float, ro
         best, which = np.zeros(places, np.float32), np.zeros(places, np.int32)
         for index, match in enumerate(spectra.convolve(residual)):
             _keep_best(np.ascontiguousarray(match).reshape(-1), index, best.ravel(), which.ravel())
-        peaks = (best > penalty * 1.001) & (best == ndimage.maximum_filter(best, _APART))
+        peaks = (best > penalty * 1.001) & (best == scipy.ndimage.maximum_filter(best, _APART))
         if not peaks.any():
             break
         order = np.argsort(-best[peaks], kind="stable")

@@ -1,6 +1,7 @@
 """Centrelines as neurons: rooted trees, and Sholl's counts."""
 
 import numpy as np
+import scipy
 
 from sepviewer.core.graphs import closes_cycle, connected
 from sepviewer.data.arrays import Array
@@ -27,8 +28,6 @@ def forest(lines: Centrelines) -> tuple[Array, Array, Array]:
 
     Each tree's root is its thickest point. A loop ends in a copy of the point that it returns to.
     """
-    from scipy import sparse
-
     count, ends = len(lines.radii), np.column_stack([lines.bounds[:-1], lines.bounds[1:] - 1])
     at_node = np.empty(len(lines.degrees), np.int64)
     at_node[lines.nodes[:, 1]] = ends[:, 1]
@@ -45,8 +44,8 @@ def forest(lines: Centrelines) -> tuple[Array, Array, Array]:
     roots = by_radius[np.unique(trees[by_radius], return_index=True)[1]]
     top = len(source)  # one point above all the roots, so that one search orders every tree
     links = np.concatenate([links, np.column_stack([np.full(len(roots), top), roots])])
-    graph = sparse.csr_array((np.ones(len(links)), tuple(links.T)), (top + 1, top + 1))
-    order, parents = sparse.csgraph.breadth_first_order(graph, top, directed=False)
+    graph = scipy.sparse.csr_array((np.ones(len(links)), tuple(links.T)), (top + 1, top + 1))
+    order, parents = scipy.sparse.csgraph.breadth_first_order(graph, top, directed=False)
     order = order[1:][np.argsort(trees[order[1:]], kind="stable")]
     rank = np.full(top + 1, -1)
     rank[order] = np.arange(len(order))

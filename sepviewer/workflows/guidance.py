@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sepviewer.data.arrays import Box
 from sepviewer.data.strokes import Strokes
@@ -41,9 +41,9 @@ def least_certain(
             y, x = np.subtract(place, corner)[2:]
             if place[:2] == tuple(corner[:2]) and 0 <= y < sides[2] and 0 <= x < sides[3]:
                 known[y, x] = True
-        doubt = ndimage.uniform_filter(
+        doubt = scipy.ndimage.uniform_filter(
             doubt, _NEIGHBOURHOOD, mode="constant"
-        ) - ndimage.maximum_filter(known, _KNOWN)
+        ) - scipy.ndimage.maximum_filter(known, _KNOWN)
         y, x = np.unravel_index(doubt.argmax(), doubt.shape)
         return float(doubt[y, x]), (frame, starts[0], starts[1] + int(y), starts[2] + int(x))
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
+from sepviewer.core.outlines import borders
 from sepviewer.data.arrays import Array
 from sepviewer.data.examples import PIXELS, Portraits
 from sepviewer.data.image import Image
@@ -29,12 +31,11 @@ def object_picture(view: View, found: Found, progress: Progress) -> Array:
 
 def outlined(numbers: Array, chosen: Array) -> Array:
     """The edges of the objects for which `chosen`, indexed by their numbers, is true."""
-    edges = np.zeros(numbers.shape, bool)
-    if chosen.any():
-        for axis in range(numbers.ndim):
-            steps = np.diff(numbers, axis=axis, prepend=0, append=0).swapaxes(0, axis) != 0
-            edges |= (steps[1:] | steps[:-1]).swapaxes(0, axis)
-        edges[edges] = chosen[numbers[edges]]
+    if not chosen.any():
+        return np.zeros(numbers.shape, bool)
+    # Padded, so that an object which the view cuts is closed there.
+    edges = borders(np.pad(numbers, 1))[(slice(1, -1),) * numbers.ndim]
+    edges[edges] = chosen[numbers[edges]]
     return edges
 
 
@@ -84,8 +85,6 @@ def least_certain(found: Measurement, name: str, count: int, side: int) -> list[
 
 def _thumbnails(portraits: Portraits, largest: float, side: int) -> Array:
     """uint8 (n, side, side) pictures, in which a radius of `largest` pixels fills the square."""
-    from scipy import ndimage
-
     cover, patterns = portraits.pictures[:, 0], portraits.pictures[:, 1:]
     shades = 0.6 * cover + (0.2 * patterns.mean(axis=1) if portraits.channels else 0.3 * cover)
     pictures = np.zeros((len(portraits), side, side), np.float32)
@@ -94,7 +93,7 @@ def _thumbnails(portraits: Portraits, largest: float, side: int) -> Array:
     ):
         step = len(shade) / side / np.clip(radius / largest, 0.3, 1)
         offset = (len(shade) - 1 - step * (side - 1)) / 2
-        ndimage.affine_transform(shade, [step, step], offset, picture.shape, picture, order=1)
+        scipy.ndimage.affine_transform(shade, [step, step], offset, picture.shape, picture, order=1)
     return (255 * pictures.clip(0, 1)).astype(np.uint8)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sepviewer.core.network import softmax
+from sepviewer.core.outlines import borders
 from sepviewer.data.arrays import Array, Box, Floats, overlap
 from sepviewer.data.image import Image
 from sepviewer.data.model import ModelRecord
@@ -77,9 +78,7 @@ class Look:
     def finish(self, picture: Array) -> Array:
         if self.style is not Style.OUTLINED or picture.ndim > 2:
             return picture.copy()
-        around = np.pad(picture, 1, "edge")
-        sides = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
-        return picture * np.any([side != picture for side in sides], axis=0)
+        return picture * borders(picture)
 
 
 def uncertainty(logits: Floats) -> Floats:

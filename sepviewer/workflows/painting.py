@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
@@ -45,9 +45,9 @@ def enclosed_area(strokes: Strokes, view: View, point: Sequence[float]) -> tuple
     low, high = np.maximum(seed - reach, 0), np.minimum(seed + reach + 1, shape)
     labels = strokes[view.frame, *map(slice, low.tolist(), high.tolist())]
     inner = tuple(seed - low)
-    areas, _ = ndimage.label(labels == labels[inner])
+    areas, _ = scipy.ndimage.label(labels == labels[inner])
     area = areas == areas[inner]
-    (bounds,) = ndimage.find_objects(area.astype(np.uint8))
+    (bounds,) = scipy.ndimage.find_objects(area.astype(np.uint8))
     # A shape may lie against the image's edge, or in a corner, but not reach right across.
     if not labels[inner] and any(bounds[axis] == slice(0, area.shape[axis]) for axis in view.axes):
         raise SepviewerError("Nothing encloses this place. Paint a closed outline, then fill it.")
