@@ -6,11 +6,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sepviewer as sv
 from sepviewer.data.errors import SepviewerError
 from sepviewer.workflows.progress import Progress
+
+if TYPE_CHECKING:
+    from sepviewer.data.model import ModelRecord
 
 Settings = TypeVar("Settings")
 BANK_HELP = "a file; 2d or 3d for a built-in bank; or gabor, leung-malik or gaussian-derivative"
@@ -116,8 +119,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def open_model(options: argparse.Namespace) -> "sv.Model":
-    model = sv.load_model(options.model).with_sensitivity(dict(options.sensitivity or ()))
+def open_model(options: argparse.Namespace, record: "ModelRecord | None" = None) -> "sv.Model":
+    """`record` is the model, if its file has been read already."""
+    model = sv.Model(record) if record else sv.load_model(options.model)
+    model = model.with_sensitivity(dict(options.sensitivity or ()))
     return model.without_voxel_size() if options.ignore_voxel_size else model
 
 

@@ -22,11 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.io import weights
+    from sepviewer.io.files import check_suffix
     from sepviewer.workflows.cnn import separate_weights
 
     common.check_output(options, options.weights)
     if options.output:
-        weights.check_writable(options.output)
+        check_suffix(options.output, weights.SUFFIXES)
     rank, tensors = options.rank and _ranks(options.rank), weights.read_weights(options.weights)
     with common.progress_bar("Separating") as progress:
         new, found = separate_weights(tensors, rank, options.error, options.dense, progress)

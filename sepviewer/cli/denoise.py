@@ -37,6 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
+    from sepviewer.io.banks import WRITTEN
+    from sepviewer.io.files import check_suffix
     from sepviewer.io.projects import read_project
     from sepviewer.workflows.batch import BatchSettings
     from sepviewer.workflows.batch_files import image_paths
@@ -56,6 +58,7 @@ def run(options: argparse.Namespace) -> common.Report:
     if target := options.save_dictionary:
         if settings.dictionary is not None:
             raise SepviewerError("A dictionary is given, so none is learned for --save-dictionary.")
+        check_suffix(target, WRITTEN)
         common.check_target(target, options.overwrite, [*paths, options.reference])
     if target or options.reference:
         first = Denoiser(common.open_image(paths[0], options), settings)

@@ -28,12 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
-    from sepviewer.io.banks import check_writable
+    from sepviewer.io.banks import WRITTEN
+    from sepviewer.io.files import check_suffix
     from sepviewer.workflows.learning import LearnSettings
 
     settings = common.given(options, LearnSettings)
     common.check_output(options, *options.images)
-    check_writable(options.output)
+    check_suffix(options.output, WRITTEN)
     images = [common.open_image(path, options) for path in options.images]
     start = time.perf_counter()
     with common.progress_bar("Learning") as progress:

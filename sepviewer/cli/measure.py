@@ -12,6 +12,7 @@ from sepviewer.data.errors import SepviewerError
 
 if TYPE_CHECKING:
     from sepviewer.data.measuring import MeasureSettings
+    from sepviewer.data.project import ProjectRecord
 
 _SWITCHES = {
     "fill_holes": "fill the holes in objects",
@@ -76,28 +77,27 @@ def given_settings(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def settings_of(
-    options: argparse.Namespace, source: Path | None
+    options: argparse.Namespace, project: "ProjectRecord | None"
 ) -> "tuple[MeasureSettings, sv.Sorter | None]":
-    """The options, over what `source` says if it is a project."""
+    """The options, over what the project says."""
     from sepviewer.data.measuring import MeasureSettings
-    from sepviewer.io.projects import is_project, read_project
 
     settings, sorter = MeasureSettings(), options.sorter and sv.load_sorter(options.sorter)
-    if source and is_project(source):
-        project = read_project(source)
+    if project:
         settings, examples = project.measuring, project.all_examples
         sorter = sorter or (sv.Sorter(examples) if examples.can_sort else None)
     return dataclasses.replace(settings, **given_settings(options)), sorter
 
 
 def run(options: argparse.Namespace) -> common.Report:
+    from sepviewer.io.projects import read_project
     from sepviewer.workflows.batch_files import mask_paths
     from sepviewer.workflows.ledger import Ledger
 
     masks = mask_paths(options.masks)
     images = mask_paths(options.images) if options.images else [None] * len(masks)
     _check(options, masks, images)
-    settings, sorter = settings_of(options, options.project)
+    settings, sorter = settings_of(options, options.project and read_project(options.project))
     within = options.within and sv.read_image(options.within)
     summary, lines, notes, errors = [], list[str](), list[str](), []
     with (
@@ -106,11 +106,13 @@ def run(options: argparse.Namespace) -> common.Report:
     ):
         for index, (path, image_path) in enumerate(zip(masks, images, strict=True)):
             try:
-                count = sv.read_image(path, lazy=True).series_count
+                mask = common.open_image(path, options)
+                count = mask.series_count
                 for series in range(count):
                     ends = ((index + end / count) / len(masks) for end in (series, series + 1))
+                    mask = common.open_image(path, options, series) if series else mask
                     found = sv.measure(
-                        common.open_image(path, options, series),
+                        mask,
                         image_path and common.open_image(image_path, options, series),
                         options.classes,
                         within=within,

@@ -25,14 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
+    from sepviewer.io.projects import is_project, read_project
     from sepviewer.workflows.batch import BatchSettings
 
-    model = common.open_model(options)
+    project = read_project(options.model) if is_project(options.model) else None
+    model = common.open_model(options, project.model if project else None)
     if not options.measure and (options.sorter or measure.given_settings(options)):
         raise SepviewerError("The options for measuring need --measure.")
-    chosen, sorter = (
-        measure.settings_of(options, options.model) if options.measure else (None, None)
-    )
+    chosen, sorter = measure.settings_of(options, project) if options.measure else (None, None)
     choices = {**vars(options), "measure": chosen, "sorter": sorter and sorter.record}
     settings = common.given(argparse.Namespace(**choices), BatchSettings)
     device = (options.device or "auto") if options.scheduler else model.device(options.device)

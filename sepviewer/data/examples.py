@@ -9,6 +9,7 @@ import numpy as np
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import PixelClass
+from sepviewer.data.measuring import Place
 
 PIXELS, MICROMETRES, SHAPE = 0, 1, slice(2, 5)
 """The columns of `Portraits.figures`; each channel's mean and deviation follow them."""
@@ -58,12 +59,12 @@ class Portraits:
 class Example:
     """One object of the class `number`.
 
-    If it was clicked, `place` is a (t, z, y, x) inside it, and `pixel_class` is its mask's class.
+    If it was clicked, `place` is a voxel inside it, and `pixel_class` is its mask's class.
     """
 
     number: int
     portrait: Portraits
-    place: tuple[int, int, int, int] | None = None
+    place: Place | None = None
     pixel_class: int | None = None
 
 

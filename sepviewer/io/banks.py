@@ -13,14 +13,14 @@ from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io import bank_text, weights
 from sepviewer.io.archive import check_unpacked_size, read_npy
-from sepviewer.io.files import reading, replacing
+from sepviewer.io.files import check_suffix, reading, replacing
 from sepviewer.io.images import read_image, region_writer
 
 VERSION = 1
 _TEXT = (".txt", ".csv", ".tsv", ".dat")
 _TIFF = (".tif", ".tiff")
-_WRITTEN = (".npz", ".npy", ".mat", *_TIFF, *_TEXT)
-SUFFIXES = (*_WRITTEN, *weights.SUFFIXES)
+WRITTEN = (".npz", ".npy", ".mat", *_TIFF, *_TEXT)
+SUFFIXES = (*WRITTEN, *weights.SUFFIXES)
 _MARK = "sepviewer_bank_version"
 _FACTORS = ("factor_z", "factor_y", "factor_x")
 
@@ -64,13 +64,8 @@ def read_arrays(path: Path) -> dict[str, Stored] | Separation:
         return banks
 
 
-def check_writable(path: Path) -> None:
-    if path.suffix.lower() not in _WRITTEN:
-        raise SepviewerError(f"Cannot write {path}: end its name in one of {', '.join(_WRITTEN)}.")
-
-
 def write_dense(path: Path, bank: FilterBank) -> None:
-    check_writable(path)
+    check_suffix(path, WRITTEN)
     suffix, filters = path.suffix.lower(), bank.filters
     if suffix in _TEXT:
         bank_text.write_filters(path, filters)

@@ -6,7 +6,7 @@ import secrets
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -76,6 +76,12 @@ def replacing_folder(path: Path, check_replaceable: Callable[[Path], None]) -> I
             shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def check_suffix(path: Path, suffixes: Sequence[str]) -> None:
+    """Refuse to write a format under a name that is not one of its own."""
+    if path.suffix.lower() not in suffixes:
+        raise SepviewerError(f"Cannot write {path}: the name must end in {' or '.join(suffixes)}.")
 
 
 class Inputs:

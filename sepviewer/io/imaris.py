@@ -52,12 +52,8 @@ def _step(extents: Any, axis: int, size: int) -> float | None:
 
 
 def _text(node: Any, name: str) -> str:
-    """Imaris stores text as arrays of single bytes, which older versions did not write as UTF-8."""
+    """Imaris stores text as arrays of single bytes."""
     value = "" if node is None else node.attrs.get(name, "")
     if isinstance(value, str):
         return value
-    content = np.asarray(value).tobytes().rstrip(b"\0")
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        return content.decode("latin-1")
+    return np.asarray(value).tobytes().rstrip(b"\0").decode(errors="replace")

@@ -8,7 +8,7 @@ import numpy as np
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
-from sepviewer.io.files import replacing
+from sepviewer.io.files import check_suffix, replacing
 
 Outline = tuple[int, int, int, list[Array]]
 """A time point, an object's number, a slice, and loops of (x, y) corners."""
@@ -21,8 +21,7 @@ _MOST_CORNERS = 2**15
 def write_rois(path: Path, outlines: Iterable[Outline], image: Image) -> None:
     import roifile
 
-    if path.suffix.lower() != ".zip":
-        raise SepviewerError(f"Cannot write {path}: a set of ROIs ends in .zip.")
+    check_suffix(path, [".zip"])
     if max(image.volume_shape[1:]) > _MOST_SIDE:
         raise SepviewerError(f"ROIs reach {_MOST_SIDE} pixels at most; save the label image.")
     stack, movie = image.volume_shape[0] > 1, image.frames > 1

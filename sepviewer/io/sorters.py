@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from sepviewer.data.errors import SepviewerError
 from sepviewer.data.examples import SorterRecord
 from sepviewer.io.archive import read_archive, validated, write_archive
-from sepviewer.io.files import reading
+from sepviewer.io.files import check_suffix, reading
 from sepviewer.io.projects import is_project, read_project
 
 VERSION = 1
@@ -13,8 +12,7 @@ SUFFIX = ".svsorter"
 
 
 def write_sorter(path: Path, record: SorterRecord) -> None:
-    if path.suffix.lower() != SUFFIX:
-        raise SepviewerError(f"Cannot write {path}: a sorter's name ends in {SUFFIX}.")
+    check_suffix(path, [SUFFIX])
     write_archive(path, "sorter", VERSION, record)
 
 

@@ -5,16 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from sepviewer.data.arrays import Array
-from sepviewer.data.errors import SepviewerError
-from sepviewer.io.files import replacing
+from sepviewer.io.files import check_suffix, replacing
 
 _UNDEFINED_TYPE = 0
 
 
 def write_swc(path: Path, positions: Array, radii: Array, parents: Array, unit: str) -> None:
     """`positions` are (z, y, x), and `parents` count from 0, with −1 for a root."""
-    if path.suffix.lower() != ".swc":
-        raise SepviewerError(f"Cannot write {path}: the name must end in .swc.")
+    check_suffix(path, [".swc"])
     numbers, kinds = np.arange(1, len(radii) + 1), np.full(len(radii), _UNDEFINED_TYPE)
     rows = np.column_stack([numbers, kinds, positions[:, ::-1], radii, parents + (parents >= 0)])
     header = f"Centrelines from sepviewer, in {'micrometres' if unit == 'um' else 'pixels'}"

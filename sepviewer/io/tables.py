@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sepviewer.data.errors import SepviewerError
-from sepviewer.io.files import replacing
+from sepviewer.io.files import check_suffix, replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SHEET_ROWS = 2**20 - 1
@@ -20,8 +19,7 @@ Table = tuple[Sequence[str], Iterable[Any]]
 
 def table_files(path: Path, names: Iterable[str]) -> list[Path]:
     """A workbook holds every table. A CSV holds one, so each table's name is added to `path`."""
-    if path.suffix.lower() not in (".csv", ".xlsx"):
-        raise SepviewerError(f"Cannot write {path}: the name must end in .csv or .xlsx.")
+    check_suffix(path, (".csv", ".xlsx"))
     names = list(names)
     if path.suffix.lower() == ".xlsx" or len(names) == 1:
         return [path]

@@ -7,7 +7,7 @@ from typing import Any
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.extras import require, require_torch
-from sepviewer.io.files import reading, replacing
+from sepviewer.io.files import check_suffix, reading, replacing
 
 SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt")
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
@@ -35,13 +35,8 @@ def read_weights(path: Path) -> dict[str, Any]:
         return {name: value for name, value in content.items() if torch.is_tensor(value)}
 
 
-def check_writable(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise SepviewerError(f"Cannot write {path}: end its name in one of {', '.join(SUFFIXES)}.")
-
-
 def write_weights(path: Path, tensors: Mapping[str, Any]) -> None:
-    check_writable(path)
+    check_suffix(path, SUFFIXES)
     with replacing(path) as scratch, scratch.open("wb") as file:
         if path.suffix.lower() == ".safetensors":
             apart = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
