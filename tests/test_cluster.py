@@ -1,13 +1,13 @@
 """A real dask cluster, on loopback."""
 
 import os
-import signal
 import socket
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from pictures import discs
@@ -37,7 +37,7 @@ def killing_a_worker(cluster):
 
     def report(fraction):
         if fraction > 0.3 and not killed:
-            os.kill(victim, signal.SIGKILL)
+            psutil.Process(victim).kill()
             killed.append(fraction)
 
     return sv.Progress(report), killed

@@ -1,14 +1,22 @@
+import gc
+import io
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import tifffile
 from pictures import f_measure
 
 import sepviewer as sv
+from sepviewer.__main__ import main
+
+SLOW_TO_IMPORT = {"h5py", "pandas", "skimage", "sklearn", "torch", "zarr"} | {
+    f"scipy.{name}" for name in ("fft", "ndimage", "optimize", "sparse", "spatial")
+}
 
 
 def test_separate_train_predict_and_info(run, scene):
@@ -17,7 +25,8 @@ def test_separate_train_predict_and_info(run, scene):
     assert run("info small.npz --json")["rank"] == 6
     run("train a.tif --labels strokes.tif --bank small.npz -o new.svmodel")
     assert "2 Structure" in run("info new.svmodel")
-    assert run("predict new.svmodel a.tif -o out --json")["results"][0]["output"] == "out/a.tif"
+    (result,) = run("predict new.svmodel a.tif -o out --json")["results"]
+    assert Path(result["output"]) == Path("out/a.tif")
     assert f_measure(tifffile.imread("out/a.tif") == 2, scene[1]) > 0.9
     assert run("info out/a.tif --json")["spacing_um"] == {"Z": None, "Y": 0.5, "X": 0.5}
 
@@ -114,6 +123,32 @@ def test_files_are_replaced_only_on_request_and_originals_never(run):
     assert Path("a.tif").read_bytes() == Path("other/a.tif").read_bytes() == original
 
 
+@pytest.mark.parametrize("ending", ["tif", "ome.tif", "h5", "png"])
+def test_a_result_is_closed_before_it_is_replaced(run, monkeypatch, request, ending):
+    """Windows replaces no open file."""
+    line, replace, held = f"predict model a.tif -o out --format {ending}", Path.replace, []
+
+    def watched(scratch, target):
+        opened = {Path(file.path) for file in psutil.Process().open_files()}
+        held.append(opened & {scratch, target})
+        return replace(scratch, target)
+
+    monkeypatch.setattr(Path, "replace", watched)
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    run(f"{line} --measure --table csv")
+    run(f"{line} --overwrite")
+    assert held and not any(held)
+
+
+def test_a_pipe_with_a_narrow_encoding_takes_any_name(run, monkeypatch):
+    Path("a.tif").rename("σ.tif")
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["predict", "model", "σ.tif", "-o", "out"]) == 0
+    pipe.seek(0)
+    assert pipe.read().endswith("\\u03c3.tif\n")
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -142,6 +177,8 @@ def test_bad_input_gets_one_line(run, line, cause):
     [
         ("from sepviewer import *", {"PySide6", "napari", "torch"}),
         ("import sepviewer.__main__", {"numpy"}),
+        ("from sepviewer import Model, denoise, learn_bank, measure, train", SLOW_TO_IMPORT),
+        ("from sepviewer.workflows import batch, evaluation, guidance, painting", SLOW_TO_IMPORT),
     ],
 )
 def test_imports_stay_light(code, heavy):

@@ -354,7 +354,7 @@ def test_real_files_name_their_channels_and_are_refused_when_cut(data, tmp_path)
 
 
 def test_real_files_give_their_sizes_voxel_size_and_sum(data):
-    entries = json.loads((data / "formats/expected.json").read_text())
+    entries = json.loads((data / "formats/expected.json").read_text("utf-8"))
     assert entries
     for entry in entries:
         name, path = entry["path"], data / "formats" / entry["path"]

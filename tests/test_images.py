@@ -140,7 +140,12 @@ def test_a_header_that_claims_a_petabyte_is_refused(tmp_path, compression):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("a.tif", "not a TIFF"), ("a.png", "not a PNG"), ("a.xyz", "Fiji"), ("b.tif", "No such file")],
+    [
+        ("a.tif", "not a TIFF"),
+        ("a.png", "not a PNG"),
+        ("a.xyz", "Fiji"),
+        ("b.tif", "(No such file|cannot find)"),
+    ],
 )
 def test_what_is_no_image_is_refused_by_name(tmp_path, name, cause):
     (tmp_path / f"a{name[1:]}").write_text("some notes")

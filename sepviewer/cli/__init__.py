@@ -4,6 +4,7 @@ They import the workflows only when they run, so that `--help` answers at once.
 """
 
 import argparse
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def run(words: Sequence[str]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no σ, nor every file name
+        sys.stdout.reconfigure(errors="backslashreplace")
     if list(words) == ["--version"]:
         print(f"sepviewer {sepviewer.__version__}")
         return 0

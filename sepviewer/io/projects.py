@@ -32,7 +32,7 @@ def fingerprint(path: Path) -> str:
     """
     digest = hashlib.sha256()
     with reading(path, "an image"):
-        files = sorted(_data_files(path)) if path.is_dir() else [path]
+        files = _data_files(path) if path.is_dir() else [path]
         files = files[:: -(-len(files) // _PIECES) or 1]
         for member in files:
             size = member.stat().st_size
@@ -47,5 +47,6 @@ def fingerprint(path: Path) -> str:
 def _data_files(folder: Path) -> list[Path]:
     """Leaves out what file managers add on their own."""
     litter = (".ds_store", "thumbs.db", "desktop.ini")
-    files = (path for path in folder.rglob("*") if path.is_file())
+    # By their parts, since Windows would order the paths themselves without case.
+    files = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda path: path.parts)
     return [p for p in files if p.name.lower() not in litter and not p.name.startswith("._")]
