@@ -20,6 +20,7 @@ from sepviewer.cli import (
     measure,
     objects,
     predict,
+    prepare,
     refine,
     separate,
     train,
@@ -40,6 +41,7 @@ COMMANDS = {
         objects,
         denoise,
         compress_cnn,
+        prepare,
     )
 }
 

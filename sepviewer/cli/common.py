@@ -165,9 +165,16 @@ def progress_bar(label: str) -> Iterator[Progress]:
     import rich.console
     import rich.progress
 
+    from sepviewer.workflows.warming import watching_compiler
+
     with rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task(label, total=1)
-        yield Progress(lambda fraction: bar.update(task, completed=fraction))
+
+        def compiled(count: int) -> None:
+            bar.update(task, description=f"{label} (first run: compiling, {count} done)")
+
+        with watching_compiler(compiled):
+            yield Progress(lambda fraction: bar.update(task, completed=fraction, description=label))
 
 
 def _sensitivity(text: str) -> tuple[int, float]:

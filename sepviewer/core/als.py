@@ -6,7 +6,8 @@ holds the bounds of the filter, z, y and x modes in it; a 2D bank has one z row,
 
 import numpy as np
 
-from sepviewer.core.simd import address, kernel, multiply, sum_products, sum_row
+from sepviewer.core.compiling import kernel
+from sepviewer.core.simd import address, multiply, sum_products, sum_row
 from sepviewer.data.arrays import Array, Floats
 
 _ROUNDING = 4e-7  # times the rank: what keeps a singular system solvable in float32

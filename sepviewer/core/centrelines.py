@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.curves import curves
 from sepviewer.core.graphs import connected, trace
 from sepviewer.core.lattice import lattice_of
 from sepviewer.core.shapes import Voxel
-from sepviewer.core.simd import kernel
 from sepviewer.core.skeleton import DEPTH, RUN, SUMS, Skeleton, grafted, merged_points, skeleton_of
 from sepviewer.core.twigs import rod_ends, twig_ends
 from sepviewer.data.arrays import Array

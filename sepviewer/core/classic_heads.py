@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.network import balanced_draws
-from sepviewer.core.simd import kernel, multiply
+from sepviewer.core.simd import multiply
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.heads import Forest, Logistic
 

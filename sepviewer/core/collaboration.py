@@ -13,11 +13,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.noise import variance_at
 from sepviewer.core.patch_averaging import mean_of, weighted_mean
 from sepviewer.core.patches import cosine_basis, gather, pixel_offsets
 from sepviewer.core.pursuit import dot
-from sepviewer.core.simd import FLOAT, address, kernel, multiply
+from sepviewer.core.simd import FLOAT, address, multiply
 from sepviewer.data.arrays import Array, Floats
 
 _GROUP = 16

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sepviewer.core.simd import FLOAT, ROWS, kernel, sum_along_rows, sum_row, sum_rows
+from sepviewer.core.compiling import kernel
+from sepviewer.core.simd import FLOAT, ROWS, sum_along_rows, sum_row, sum_rows
 from sepviewer.data.arrays import Array, Floats
 
 # The columns of a pass: where its taps are stored, how many there are, the offset of the pixel

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import scipy
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.runs import runs_in
 from sepviewer.core.shapes import Moments, Voxel, pixel_rows, solid_spreads
-from sepviewer.core.simd import kernel
 from sepviewer.data.arrays import Array, Box, Floats
 from sepviewer.data.runs import Runs
 

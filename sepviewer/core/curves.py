@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepviewer.core.simd import kernel
+from sepviewer.core.compiling import kernel
 from sepviewer.core.skeleton import SUMS
 from sepviewer.data.arrays import Array
 

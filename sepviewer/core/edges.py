@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sepviewer.core.simd import kernel
+from sepviewer.core.compiling import kernel
 from sepviewer.data.arrays import Array, Box, Floats, box_shape
 
 

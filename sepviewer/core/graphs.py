@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sepviewer.core.simd import kernel
+from sepviewer.core.compiling import kernel
 from sepviewer.data.arrays import Array
 
 

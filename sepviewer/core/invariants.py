@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.formulas import eigenvalues_2d, eigenvalues_3d
-from sepviewer.core.simd import kernel
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.stages import gaussian_radius
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepviewer.core.simd import kernel
+from sepviewer.core.compiling import kernel
 from sepviewer.data.arrays import Array
 from sepviewer.data.runs import Runs
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.convolution import along_rows, slide_rows
-from sepviewer.core.simd import FLOAT, ROWS, address, kernel, multiply, sum_row
+from sepviewer.core.simd import FLOAT, ROWS, address, multiply, sum_row
 from sepviewer.data.arrays import Floats
 from sepviewer.data.stack import Layer
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sepviewer.core.simd import kernel
+from sepviewer.core.compiling import kernel
 from sepviewer.data.arrays import Array, Floats
 
 HELD_OUT = 255

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from sepviewer.core.simd import kernel
+from sepviewer.core.compiling import kernel
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.stages import ChannelLevels
 

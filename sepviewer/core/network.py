@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.formulas import compressed
-from sepviewer.core.simd import kernel, multiply
+from sepviewer.core.simd import multiply
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.heads import Network
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.patches import cosine_basis
-from sepviewer.core.simd import kernel, multiply
+from sepviewer.core.simd import multiply
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.denoising import Noise
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from sepviewer.core.compiling import kernel, summing_kernel
 from sepviewer.core.noise import variance_at
 from sepviewer.core.patches import gather, pixel_offsets
-from sepviewer.core.pursuit import Coder, dot, encode, summing_kernel
-from sepviewer.core.simd import kernel
+from sepviewer.core.pursuit import Coder, dot, encode
 from sepviewer.data.arrays import Array, Floats
 
 _CHUNK = 4096

@@ -7,10 +7,10 @@ the residual most, and no residual is ever formed.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from sepviewer.core.compiling import kernel, summing_kernel
 from sepviewer.core.patches import unit_rows
-from sepviewer.core.simd import FLOAT, address, kernel, multiply, sum_row
+from sepviewer.core.simd import FLOAT, address, multiply, sum_row
 from sepviewer.data.arrays import Array, Floats
 
 MOST_ATOMS = 16
@@ -18,9 +18,6 @@ MOST_ATOMS = 16
 _INDEX_MASK = 4095  # an atom's number rides in the low bits of its score
 _DEPENDENT = 1e-3  # an atom this little outside the span of those chosen is passed over
 _BATCH = 32
-
-# Reordering sums lets them be vectorised; the order still depends on nothing but their length.
-summing_kernel = njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 class Coder(NamedTuple):

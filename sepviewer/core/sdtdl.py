@@ -17,7 +17,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sepviewer.core.simd import kernel, multiply
+from sepviewer.core.compiling import kernel
+from sepviewer.core.simd import multiply
 from sepviewer.data.arrays import Array, Floats
 
 LONGEST_MODE = 1024

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.runs import face_steps, overlaps, runs_in
-from sepviewer.core.simd import kernel
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.runs import Runs
 

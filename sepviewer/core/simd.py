@@ -8,9 +8,6 @@ over rows that lie one pixel, one line, one plane or one feature apart. Numba's 
 keeps such a sum in registers only when the tap count is a constant, which would mean compiling
 for every filter size, so the loop is emitted as LLVM vector code. LLVM lowers that to AVX-512,
 AVX2 or NEON. Every sum is taken in the same order, so results do not depend on the tiling.
-
-Numba's cache watches only the file of the calling kernel: after changing this file, delete
-`core/__pycache__`.
 """
 
 import itertools
@@ -18,10 +15,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
 
+from sepviewer.core.compiling import kernel
 from sepviewer.data.arrays import Floats
 
 ROWS = 4
@@ -34,9 +32,6 @@ _LANES = 16 if "+avx512f" in _FEATURES else 8
 # Enough independent sums to hide the multiplier's latency, and few enough to stay in registers.
 _SHARED_VECTORS = 4 if _LANES == 16 else 2
 _SINGLE_VECTORS = 8
-
-kernel = njit(nogil=True, cache=True, error_model="numpy")
-"""How every compiled function of the product is declared."""
 
 
 def _register_tile(rows: int, vectors: int, masked: bool, varies: str = "weights") -> Any:

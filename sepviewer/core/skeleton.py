@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.graphs import closes_cycle
 from sepviewer.core.lattice import Lattice, position
-from sepviewer.core.simd import kernel
 from sepviewer.core.thinning import thin
 from sepviewer.data.arrays import Array
 

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.dense import Spectra
-from sepviewer.core.simd import address, kernel, sum_products
+from sepviewer.core.simd import address, sum_products
 from sepviewer.data.arrays import Array, Floats
 
 _PASSES = 6

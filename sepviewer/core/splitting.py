@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.graphs import root
 from sepviewer.core.lattice import Lattice, lattice_of
 from sepviewer.core.runs import encode
 from sepviewer.core.shapes import Voxel
-from sepviewer.core.simd import kernel
 from sepviewer.data.arrays import Array
 from sepviewer.data.runs import Runs
 

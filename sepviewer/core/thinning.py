@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.lattice import Lattice
-from sepviewer.core.simd import kernel
 from sepviewer.data.arrays import Array
 
 # A neighbourhood is 27 bits: x counts 1, y 3 and z 9.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sepviewer.core.compiling import kernel
 from sepviewer.core.curves import Curves
-from sepviewer.core.simd import kernel
 from sepviewer.data.arrays import Array
 
 _MOST_SEARCHED = 24

@@ -1,5 +1,6 @@
 """Starting the window, or saying why it cannot start."""
 
+import ctypes
 import logging
 import logging.handlers
 import os
@@ -8,6 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Any
+
+from sepviewer.io.resources import resource
 
 _WITHOUT_WINDOW = "The commands work without a window: see sepviewer --help."
 
@@ -31,8 +34,8 @@ def run_window(paths: Sequence[Path]) -> int:
         return _refuse(reason)
 
     from sepviewer.gui import dialogs
+    from sepviewer.gui.preparing import prepare
     from sepviewer.gui.window import MainWindow
-    from sepviewer.workflows.samples import warm_up
 
     _log_to(dialogs.log_path())
     window = MainWindow()
@@ -49,7 +52,8 @@ def run_window(paths: Sequence[Path]) -> int:
     sys.excepthook = report
     application.aboutToQuit.connect(window.shut_down)
     window.show()
-    window.jobs.submit("warm up", lambda _: warm_up(), label="Preparing the filters")
+    application.processEvents()  # the first paint, before a worker competes for the interpreter
+    prepare(window.jobs, window.viewport.canvas)
     window.projects.offer_recovery()
     if paths:
         window.open(paths)
@@ -59,11 +63,16 @@ def run_window(paths: Sequence[Path]) -> int:
 def start_application() -> Any:
     # napari and pyqtgraph would otherwise take whichever Qt binding they find first.
     os.environ["QT_API"], os.environ["PYQTGRAPH_QT_LIB"] = "pyside6", "PySide6"
-    from napari.qt import get_qapp
+    import napari  # noqa: F401  # its top level is light, and chooses between Wayland and X11
+    from PySide6.QtGui import QIcon
+    from PySide6.QtWidgets import QApplication
 
-    application = get_qapp()
+    application: Any = QApplication.instance() or QApplication(["sepviewer"])
     application.setApplicationName("sepviewer")
+    application.setWindowIcon(QIcon(str(resource("icons/sepviewer.png"))))
     application.setStyle("Fusion")
+    if sys.platform == "win32":  # or the taskbar shows Python's icon
+        ctypes.windll.shell32.SetCurrentProcessExplicitAppUserModelID("sepviewer")
     return application
 
 

@@ -69,8 +69,13 @@ class JobRunner(QObject):
         self._running: dict[str, Job] = {}
         self._waiting: dict[str, Job] = {}
         self._closed = False
+        self._prelude: Callable[[], object] = lambda: None
         self._advanced.connect(self._on_advanced, Qt.ConnectionType.QueuedConnection)
         self._ended.connect(self._on_ended, Qt.ConnectionType.QueuedConnection)
+
+    def precede_all(self, work: Callable[[], object]) -> None:
+        """Start `work` now; every job waits for it. Imports on two threads at once can deadlock."""
+        self._prelude = self._pool.submit(work).result
 
     def submit(
         self,
@@ -131,6 +136,7 @@ class JobRunner(QObject):
 
     def _run(self, job: Job) -> None:
         try:
+            self._prelude()
             self._ended.emit(job, job.work(job), None)
         except Exception as error:
             if not isinstance(error, Cancelled | SepviewerError):

@@ -93,7 +93,6 @@ class LiveObjects(QObject):
         self._jobs.cancel("sort")
 
         def work(job: Job) -> Measurement:
-
             known, budget = self._mask, Budget()
             if not known or known[0] != source:
                 mask = read_mask(source[0], source[1], False, budget, job.progress.part(0, 0.2))
@@ -128,7 +127,6 @@ class LiveObjects(QObject):
             return
 
         def work(job: Job) -> tuple[tuple[Example, ...], Measurement, Sorter]:
-
             examples = refreshed(found, own)
             sorter = Sorter(record.including(examples))
             known = self._known_portraits(found)

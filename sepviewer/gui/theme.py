@@ -83,6 +83,10 @@ def theme_for(dark: bool) -> Theme:
     return DARK if dark else LIGHT
 
 
+def style_sheet(theme: Theme) -> str:
+    return _STYLE.format(**vars(theme))
+
+
 def apply_theme(window: QWidget, theme: Theme) -> None:
     role = QPalette.ColorRole
     palette = QPalette(QColor(theme.field), QColor(theme.window))
@@ -98,4 +102,4 @@ def apply_theme(window: QWidget, theme: Theme) -> None:
     for entry in (role.WindowText, role.Text, role.ButtonText):
         palette.setColor(QPalette.ColorGroup.Disabled, entry, QColor(theme.muted))
     QApplication.setPalette(palette)
-    window.setStyleSheet(_STYLE.format(**vars(theme)))
+    window.setStyleSheet(style_sheet(theme))

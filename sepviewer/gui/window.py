@@ -23,10 +23,11 @@ from sepviewer.gui.pages.measure import MeasurePage
 from sepviewer.gui.pages.objects import ObjectsPage
 from sepviewer.gui.pages.segment import SegmentPage
 from sepviewer.gui.projects import Projects
+from sepviewer.gui.remembering import recall, remember
 from sepviewer.gui.results import Results
 from sepviewer.gui.state import Workspace
 from sepviewer.gui.theme import apply_theme, theme_for
-from sepviewer.gui.views.controls import row
+from sepviewer.gui.views.controls import order_tabs, row
 from sepviewer.gui.views.status import StatusBar
 from sepviewer.gui.views.viewport import Viewport
 from sepviewer.gui.views.welcome import Welcome
@@ -81,9 +82,10 @@ class MainWindow(QMainWindow):
         state.events.model.connect(self._show_device)
         state.events.dark.connect(self._show_theme)
         self._show_theme()
+        self.resize(self.screen().availableSize().boundedTo(QSize(1500, 900)))
+        recall(self, state)
         self._show_step()
         self._show_document()
-        self.resize(self.screen().availableSize().boundedTo(QSize(1500, 900)))
 
     def open(self, paths: Sequence[Path]) -> None:
         """Open the first project among these files or, if there is none, the images."""
@@ -118,7 +120,12 @@ class MainWindow(QMainWindow):
         else:
             self.shut_down()
 
+    def focusNextPrevChild(self, forwards: bool) -> bool:
+        order_tabs(self._body)  # now, since pages make and drop controls as they go
+        return super().focusNextPrevChild(forwards)
+
     def shut_down(self) -> None:
+        remember(self, self.state)
         self.jobs.shut_down()
         self.projects.shut_down(self._leaving)
         self.results.shut_down()
@@ -147,11 +154,16 @@ class MainWindow(QMainWindow):
         sides = [page.side for page in self.pages.values() if page.side]
         self._split.addWidget(row(self._scene, *sides, stretch=self._scene))
         self._split.addWidget(self._panels)
-        body = row(self.steps, self._controls, self._split, stretch=self._split)
+        self._split.splitterMoved.connect(self._keep_share)
+        self._body = body = row(self.steps, self._controls, self._split, stretch=self._split)
         if layout := body.layout():
             layout.setSpacing(0)
         self.setCentralWidget(body)
         self.setStatusBar(self.status)
+
+    def _keep_share(self) -> None:
+        above, below = self._split.sizes()
+        self.pages[self.state.step].panel_share = below / (above + below)
 
     def _show_step(self) -> None:
         page = self.pages[self.state.step]

@@ -11,6 +11,7 @@ _MICROMETRES = {
     **dict.fromkeys(("å", "\\u00c5", "angstrom"), 1e-4),
     **dict.fromkeys(("in", "inch", "inche"), 25400.0),
     "pm": 1e-6,
+    "\ufffdm": 1.0,  # a Latin-1 µ, read as UTF-8
 }
 _SCREEN_AND_PRINT_DPI = (72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600, 1200)
 

@@ -11,7 +11,6 @@ from sepviewer.data.strokes import Strokes
 from sepviewer.io.resources import resource
 from sepviewer.workflows.images import read_image
 from sepviewer.workflows.labels import as_strokes
-from sepviewer.workflows.training import train
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +40,3 @@ def neuron_sample() -> Sample:
 
 
 SAMPLES = {"Retina (sample)": retina_sample, "Neuron (sample)": neuron_sample}
-
-
-def warm_up() -> None:
-    """Load the compiled kernels or, on a first run, compile them, by doing a tiny job."""
-    pixels = np.random.default_rng(0).random((16, 16))
-    train([pixels], [1 + (pixels > 0.5)], threads=1).segment(pixels, threads=1)

@@ -33,7 +33,7 @@ class BatchPage(Page):
         self._folder: Path | None = None
         self._outcomes: list[Outcome] = []
         self._began = 0.0
-        self.panel = self.log = QPlainTextEdit(readOnly=True)
+        self.panel = self.log = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
         self.log.setPlaceholderText("Each file's outcome is listed here.")
         self.list = QListWidget()
         self.list.setFixedHeight(110)
@@ -52,9 +52,13 @@ class BatchPage(Page):
         tables = {"No": None, "Into an Excel workbook": "xlsx", "Into CSV files": "csv"}
         tip = "With the clean-up of Measure and the classes of Objects, but no corrections by hand"
         self.measure = Choice(tables, lambda _: self._refresh(), tip)
+        self.remembered = {"format": self.format, "measure": self.measure}
         self.overwrite = checkbox("Replace earlier results", lambda _: self._refresh())
         self.run = button("", self._toggle, role="main")
-        self.advice, self.command = label(role="advice"), QPlainTextEdit(readOnly=True)
+        self.advice, self.command = (
+            label(role="advice"),
+            QPlainTextEdit(readOnly=True, tabChangesFocus=True),
+        )
         self.command.setFixedHeight(80)
         self.command.setPlaceholderText("Choose files and a folder, and save the project.")
         self.copy = button(

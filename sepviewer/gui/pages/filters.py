@@ -51,7 +51,8 @@ class FiltersPage(Page):
     title = "Filters"
     panel_share = 0.54
 
-    def __init__(self, state: Workspace, jobs: JobRunner) -> None:
+    def __init__(self, state: Workspace, jobs: JobRunner, alone: bool = False) -> None:
+        """`alone`, it has no Denoise step beside it, and no canvas of the window's."""
         super().__init__(state, jobs)
         self.report: BankReport | None = None
         self._choice: tuple[int, bool] | None = None
@@ -59,7 +60,9 @@ class FiltersPage(Page):
         self.side = self.inspector = FilterInspector(state, jobs)
         self.analysis = BankAnalysis(jobs, self.views)
         self.learning = LearnForm(state, jobs)
+        self.inspector.offers_volume = not alone
         self._build_controls()
+        self.purpose.setHidden(alone)
 
         self.rank.moved.connect(lambda rank: self._tune(rank=rank))
         self.sparsity.moved.connect(lambda percent: self._tune(sparsity=percent / 100))

@@ -98,7 +98,6 @@ class ObjectsPage(Page):
             signal.connect(self._refresh, max_args=0)
 
     def _toggle(self, object_row: int) -> None:
-
         state, document, found = self.state, self.state.document, self.state.found
         if not (document and found):
             return
@@ -144,7 +143,6 @@ class ObjectsPage(Page):
 
     def _import(self, path: Path | None) -> None:
         def work(job: Job) -> SorterRecord:
-
             return load_sorter(path or "", progress=job.progress).record
 
         def done(new: SorterRecord) -> None:

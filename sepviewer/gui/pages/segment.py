@@ -51,6 +51,7 @@ class SegmentPage(Page):
             self._panels.addWidget(panel)
             panel.closed.connect(lambda: self._open(None))
         self.panel_open = False
+        self.remembered = {"refining time": self.refining.time}
         self.tools = {
             tool: button(name, partial(self._choose, tool), tip)
             for tool, (name, tip) in _TOOLS.items()

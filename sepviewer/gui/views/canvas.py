@@ -1,49 +1,46 @@
 """The embedded napari canvas. Its layers hold only the small arrays of the current view."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
+import napari
 import numpy as np
-from napari.components import ViewerModel
-from napari.qt import QtViewer
-from napari.utils import Colormap, DirectLabelColormap
 from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtGui import QImage, QResizeEvent
+from PySide6.QtOpenGLWidgets import QOpenGLWidget
 from PySide6.QtWidgets import QVBoxLayout, QWidget
-from vispy.scene.visuals import Line
 
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.image import PixelClass
 from sepviewer.gui.records import ChannelLook
-from sepviewer.workflows.overlay import MISSED, SPURIOUS, Style
-from sepviewer.workflows.painting import MARK
+from sepviewer.gui.views.colours import ERROR_CLASSES, class_colours, fading
+from sepviewer.workflows.overlay import Style
 from sepviewer.workflows.viewing import View, voxel_size
 
-_ERROR_CLASSES = (PixelClass(MISSED, "Missed", "#00ffff"), PixelClass(SPURIOUS, "Wrong", "#ff00ff"))
 _LEAST_MAGNIFICATION = 2.5
 _LINE_PIXELS = 2
+
+
+def import_napari() -> Any:
+    """Takes over a second, and may be done by a worker, since it makes no Qt object."""
+    return importlib.import_module("napari.qt")
 
 
 class Canvas(QWidget):
     """Shows a view's pixels, overlay and strokes, and maps between the screen and voxels."""
 
     camera_moved = Signal()
+    started = Signal()
 
     def __init__(self) -> None:
         super().__init__(focusPolicy=Qt.FocusPolicy.ClickFocus)
-        self.viewer = ViewerModel()
-        self._qt_viewer = QtViewer(self.viewer)
-        self.surface: QWidget = self._qt_viewer.canvas.native
-        # Drops and keys go to our window: napari's own would add layers or turn the axes.
-        self._qt_viewer.setAcceptDrops(False)
-        self.surface.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.viewer.mouse_wheel_callbacks.clear()
-        self.viewer.scale_bar.visible = self.viewer.scale_bar.box = True
-        self._qt_viewer.dims.hide()
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self._qt_viewer)
-
+        self.viewer: Any = None
+        # Qt closes and reopens a window that gains its first OpenGL widget, so one stands in.
+        self.surface: QWidget = QOpenGLWidget()
+        self._layout = QVBoxLayout(self)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout.addWidget(self.surface)
         self.view: View | None = None
         self.pixels: Array = np.empty(0)
         self._channels: list[Any] = []
@@ -55,12 +52,34 @@ class Canvas(QWidget):
         self.lines: dict[str, Any] = {}
         self._fitted = True
         self._colours: Sequence[PixelClass] = ()
+
+    def start(self) -> None:
+        """Embed napari. It takes longer than the rest of the window, which need not wait for it."""
+        if self.viewer is not None:
+            return
+        import_napari().get_qapp()
+        self.viewer = napari.components.ViewerModel()
+        self._qt_viewer = import_napari().QtViewer(self.viewer)
+        # Drops and keys go to our window: napari's own would add layers or turn the axes.
+        self._qt_viewer.setAcceptDrops(False)
+        self._qt_viewer.dims.hide()
+        self.viewer.mouse_wheel_callbacks.clear()
+        self.viewer.scale_bar.visible = self.viewer.scale_bar.box = True
         self._camera = self.viewer.scene.camera
         for event in (self._camera.events.center, self._camera.events.zoom):
             event.connect(self._on_camera)
+        self._layout.replaceWidget(self.surface, self._qt_viewer)
+        self.surface.deleteLater()
+        self.surface = self._qt_viewer.canvas.native
+        for widget in (self._qt_viewer, *self._qt_viewer.findChildren(QWidget)):
+            widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._qt_viewer.show()
+        self._layout.activate()
+        self.started.emit()
 
     def show_view(self, view: View, pixels: Array, looks: Sequence[ChannelLook]) -> None:
         """Show (C, …) pixels; the overlay and the strokes are for the caller to renew."""
+        self.start()
         old, self.view, self.pixels = self.view, view, pixels
         sizes = np.array(voxel_size(view.image))
         placement = {
@@ -93,14 +112,17 @@ class Canvas(QWidget):
         ]
         blank = np.zeros(view.shape, np.uint8)
         self.overlay_layer, self.strokes_layer = (
-            self.viewer.add_labels(blank, colormap=_colormap(self._colours), opacity=1, **common)
+            self.viewer.add_labels(
+                blank, colormap=class_colours(self._colours), opacity=1, **common
+            )
             for _ in range(2)
         )
         self.viewer.layers.selection.clear()
         self.fit()
 
     def clear(self) -> None:
-        self.viewer.layers.clear()
+        if self.viewer is not None:
+            self.viewer.layers.clear()
         self.view, self._channels, self.overlay_layer, self.strokes_layer = None, [], None, None
         self.shade_layer = None
 
@@ -113,8 +135,8 @@ class Canvas(QWidget):
     def show_classes(self, classes: Sequence[PixelClass]) -> None:
         self._colours = classes
         if self.view:
-            self.overlay_layer.colormap = _colormap(self._palette or classes)
-            self.strokes_layer.colormap = _colormap(classes)
+            self.overlay_layer.colormap = class_colours(self._palette or classes)
+            self.strokes_layer.colormap = class_colours(classes)
 
     def show_overlay(
         self, picture: Array | None, style: Style, colour: str, palette: Sequence[PixelClass] = ()
@@ -122,7 +144,7 @@ class Canvas(QWidget):
         """Show labels, perhaps in a `palette`, or, in a shaded style, strengths in one `colour`."""
         if self.view is None:
             return
-        palette = _ERROR_CLASSES if style is Style.ERRORS else palette
+        palette = ERROR_CLASSES if style is Style.ERRORS else palette
         if self._palette != palette:
             self._palette = palette
             self.show_classes(self._colours)
@@ -143,7 +165,7 @@ class Canvas(QWidget):
             self.show_labels(self.shade_layer, picture if style.is_shaded else None)
             if colour != self._shade_colour:
                 self._shade_colour = colour
-                self.shade_layer.colormap = Colormap([colour + "00", colour], name=f"fade {colour}")
+                self.shade_layer.colormap = fading(colour)
 
     def show_opacity(self, opacity: float, shown: bool) -> None:
         for line in self.lines.values():
@@ -163,6 +185,8 @@ class Canvas(QWidget):
         if old := self.lines.pop(colour, None):
             old.parent = None
         if segments is not None and len(segments):
+            from vispy.scene.visuals import Line
+
             # Not a Vectors layer, which takes half a second for 100,000 and scales its width.
             ends = np.ascontiguousarray(
                 segments.reshape(2 * len(segments), -1)[:, ::-1], np.float32
@@ -209,8 +233,9 @@ class Canvas(QWidget):
     @property
     def magnification(self) -> float:
         """Screen pixels to one of the slice's finer pixels."""
-        sizes = np.array(voxel_size(self.view.image))[self.view.axes] if self.view else [1]
-        return self._camera.zoom * min(sizes)
+        if self.view is None:
+            return 1.0
+        return self._camera.zoom * min(np.array(voxel_size(self.view.image))[self.view.axes])
 
     def voxel_at(self, position: QPointF) -> Array:
         """The (z, y, x) position, in voxels, under a point of a flat view's surface."""
@@ -242,10 +267,3 @@ class Canvas(QWidget):
 
     def _on_camera(self) -> None:
         self.camera_moved.emit()
-
-
-def _colormap(classes: Sequence[PixelClass]) -> Any:
-    colours: dict[int | None, str] = {entry.number: entry.colour for entry in classes}
-    return DirectLabelColormap(
-        color_dict={None: "transparent", 0: "transparent", MARK: "white", **colours}
-    )

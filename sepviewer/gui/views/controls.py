@@ -1,6 +1,7 @@
 """Small widgets and layouts that every page uses."""
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
@@ -13,9 +14,12 @@ from PySide6.QtWidgets import (
     QLayout,
     QMenu,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QSlider,
     QSpinBox,
+    QSplitter,
+    QTabWidget,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -89,6 +93,29 @@ def form(rows: Mapping[str, QWidget]) -> QWidget:
         caption.setToolTip(widget.toolTip())
         layout.addRow(caption, widget)
     return holder
+
+
+def order_tabs(root: QWidget) -> None:
+    """Make Tab follow the layouts. By default it follows the order in which widgets were made."""
+    for first, second in itertools.pairwise(_focusable(root)):
+        QWidget.setTabOrder(first, second)
+
+
+def _focusable(widget: QWidget) -> Iterator[QWidget]:
+    parts: list[Any] = []
+    if isinstance(widget, QTabWidget):
+        parts = [widget.tabBar(), widget.cornerWidget(), *map(widget.widget, range(widget.count()))]
+    elif widget.focusPolicy() & Qt.FocusPolicy.TabFocus:
+        yield widget
+    elif isinstance(widget, QSplitter):
+        parts = list(map(widget.widget, range(widget.count())))
+    elif isinstance(widget, QScrollArea):
+        parts = [widget.widget()]
+    elif layout := widget.layout():
+        parts = [item and item.widget() for item in map(layout.itemAt, range(layout.count()))]
+    for part in parts:
+        if part is not None:
+            yield from _focusable(part)
 
 
 def clear(layout: QLayout) -> None:

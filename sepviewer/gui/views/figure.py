@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import pyqtgraph as pg
-from PySide6.QtCore import QBuffer, QRectF
+from PySide6.QtCore import QBuffer, QRectF, Qt
 from PySide6.QtGui import QContextMenuEvent, QImage, QPaintDevice, QPainter
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QMenu
@@ -27,6 +27,7 @@ class Figure(pg.PlotWidget):
         self._state, self._jobs, self.name = state, jobs, name
         self.getPlotItem().hideButtons()
         self.setMinimumSize(120, 100)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         restyle = state.events.dark.connect(self.restyle)
         self.destroyed.connect(lambda: state.events.dark.disconnect(restyle))
 

@@ -22,6 +22,7 @@ _LOOKS = (ChannelLook("Positive", "red", _FULL), ChannelLook("Negative", "cyan",
 
 class FilterInspector(QWidget):
     closed = Signal()
+    offers_volume = True
 
     def __init__(self, state: Workspace, jobs: JobRunner) -> None:
         super().__init__()
@@ -89,7 +90,7 @@ class FilterInspector(QWidget):
         self._pictures.setVisible(report.responses is not None)
         for gallery, response in zip(self.responses, report.responses or (), strict=False):
             gallery.show_mosaic(Mosaic(response, response.shape, response[None]))
-        self.volume.setVisible(report.dense.ndim == 3)
+        self.volume.setVisible(self.offers_volume and report.dense.ndim == 3)
         self.show()
         self._show_volume()
 

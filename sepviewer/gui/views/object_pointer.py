@@ -28,7 +28,7 @@ class ObjectPointer(QObject):
         self._pressed: QPointF | None = None
         self._path: list[Array] = []
         self._draft: Strokes | None = None
-        canvas.surface.installEventFilter(self)
+        canvas.started.connect(lambda: canvas.surface.installEventFilter(self))
         for signal in (
             state.events.document,
             state.events.step,
@@ -93,7 +93,6 @@ class ObjectPointer(QObject):
             state.announced.emit("Drag round the region to measure.")
 
     def _click(self, voxel: Array) -> None:
-
         state, overlay, view = self._state, self._state.overlay, self._canvas.view
         found, document, tool = state.found, state.document, state.active_object_tool
         if not (found and document and overlay and overlay.in_table and overlay.view == view):

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QScrollArea, QVBoxLayout, QWidget
 
 from sepviewer.gui.jobs import JobRunner
 from sepviewer.gui.state import Workspace
-from sepviewer.gui.views.controls import label
+from sepviewer.gui.views.controls import Choice, label
 
 
 class Page(QScrollArea):
@@ -25,6 +25,9 @@ class Page(QScrollArea):
         self.state, self.jobs = state, jobs
         self.panel: QWidget | None = None
         self.side: QWidget | None = None
+        self.remembered: dict[str, Choice] = {}
+        """Choices that are kept from one run to the next."""
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
 
     def arrange(self, *widgets: QWidget) -> None:

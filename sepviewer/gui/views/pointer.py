@@ -30,7 +30,7 @@ class Pointer(QObject):
         self._last_voxel: Array = np.zeros(3)
         self._grip: QPointF | None = None
         self._wheel = 0
-        canvas.surface.installEventFilter(self)
+        canvas.started.connect(lambda: canvas.surface.installEventFilter(self))
         canvas.camera_moved.connect(self._show_cursor)
         for name in ("tool", "object_tool", "brush_size", "step", "view"):
             state.events[name].connect(self._show_cursor)

@@ -10,7 +10,8 @@ _QUIET_MS = 250  # jobs shorter than this would only make the bar flicker
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, jobs: JobRunner) -> None:
+    def __init__(self, jobs: JobRunner, compact: bool = False) -> None:
+        """A `compact` one fits a dock, and leaves the read-outs to napari."""
         super().__init__(sizeGripEnabled=False)
         self._jobs = jobs
         self._activity, self.message = label(wrap=False), label()
@@ -18,7 +19,7 @@ class StatusBar(QStatusBar):
         self.position.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.position.setMinimumWidth(360)
         self._bar = QProgressBar(textVisible=False)
-        self._bar.setFixedSize(160, 10)
+        self._bar.setFixedSize(50 if compact else 160, 10)
         self.cancel = QToolButton()
         self.cancel.setText("Cancel")
         self.cancel.clicked.connect(self._stop)
@@ -33,6 +34,8 @@ class StatusBar(QStatusBar):
         self.device = label(role="hint", wrap=False)
         self.device.setToolTip("Where the model runs")
         self.addPermanentWidget(self.device)
+        for widget in (self.position, self.device):
+            widget.setHidden(compact)
         self._delay = QTimer(self, singleShot=True, interval=_QUIET_MS)
         self._delay.timeout.connect(self._running.show)
         self._fade = QTimer(self, singleShot=True, interval=15_000)

@@ -12,6 +12,7 @@ from sepviewer.gui.records import Document
 from sepviewer.gui.saving import save_in_background
 from sepviewer.gui.state import Workspace
 from sepviewer.gui.views.canvas import Canvas
+from sepviewer.gui.views.colours import DOUBT, shade_of
 from sepviewer.gui.views.controls import Choice, NumberSlider, button, label, row
 from sepviewer.gui.views.legend import with_legend, write_picture
 from sepviewer.gui.views.object_pointer import ObjectPointer
@@ -30,7 +31,7 @@ _MODES = {
     "Maximum projection": (0, True),
     "3D": (None, True),
 }
-_DOUBT_COLOUR, _LINE_COLOUR, _DIVIDER_COLOUR = "#ff40c0", "#ffffff", "#e69f00"
+_LINE_COLOUR, _DIVIDER_COLOUR = "#ffffff", "#e69f00"
 
 
 class Viewport(QWidget):
@@ -233,18 +234,16 @@ class Viewport(QWidget):
         overlay = overlay if overlay and overlay.view == self.canvas.view else None
         picture, palette = (overlay.picture, overlay.palette) if overlay else (None, ())
         style = state.overlay.style if state.overlay else Style.FILLED
-        colours = {entry.number: entry.colour for entry in state.classes}
-        colour = colours.get(state.selected_class) if style is Style.PROBABILITY else None
-        self.canvas.show_overlay(picture, style, colour or _DOUBT_COLOUR, palette)
+        self.canvas.show_overlay(picture, style, shade_of(state, style), palette)
         self.canvas.show_lines(_LINE_COLOUR, overlay.lines if overlay else None)
-        self.canvas.show_lines(_DOUBT_COLOUR, overlay.guides if overlay else None)
+        self.canvas.show_lines(DOUBT, overlay.guides if overlay else None)
         if state.shows_objects:
             self._show_strokes()
         self._show_opacity()
 
     def _show_outline(self, corners: Array) -> None:
         if view := self.canvas.view:
-            self.canvas.show_lines(_DOUBT_COLOUR, path_segments(view, corners.tolist()))
+            self.canvas.show_lines(DOUBT, path_segments(view, corners.tolist()))
 
     def _show_opacity(self) -> None:
         # Thin lines need their full colour to be seen.
