@@ -1,11 +1,23 @@
 """Working the window with the mouse and keyboard, for tests, benchmarks and screenshots."""
 
+import contextlib
+import os
 import time
+from unittest import mock
 
 import numpy as np
+import platformdirs
 from PySide6.QtCore import QEventLoop, QPoint, QPointF, Qt, QTimer
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QMessageBox
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QCheckBox,
+    QComboBox,
+    QLabel,
+    QMessageBox,
+    QPushButton,
+    QWidget,
+)
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -125,3 +137,44 @@ def messages(window):
     for box in boxes:
         box.close()
     return texts
+
+
+def clipped(window):
+    """Describe each control on show whose text, or whose edge, is cut off."""
+    faults = []
+    for widget in window.findChildren(QWidget):
+        if not (widget.isVisible() and isinstance(widget, QAbstractButton | QLabel | QComboBox)):
+            continue
+        text = widget.currentText() if isinstance(widget, QComboBox) else widget.text()
+        need = widget.fontMetrics().horizontalAdvance(text)
+        if isinstance(widget, QLabel) and widget.wordWrap():
+            short = widget.heightForWidth(widget.width()) > widget.height() + 2
+        else:
+            trim = {QComboBox: 24, QCheckBox: 18, QPushButton: 10}
+            short = (
+                need + sum(n for kind, n in trim.items() if isinstance(widget, kind))
+                > widget.width() + 2
+            )
+        shown = widget.visibleRegion().boundingRect()
+        if text and (short or shown.size() != widget.size()):
+            faults.append(f"{type(widget).__name__} {text!r}")
+    return faults
+
+
+def photograph(window, path):
+    pause(0.3)
+    window.screen().grabWindow(window.winId()).save(str(path))
+
+
+@contextlib.contextmanager
+def own_folders(home):
+    """Keep a window, and any that it starts, out of the user's preferences and logs."""
+    with contextlib.ExitStack() as stack:
+        for kind in ("config", "cache", "data", "log"):
+            (folder := home / kind).mkdir(parents=True)
+            variable = f"XDG_{kind.upper().replace('LOG', 'STATE')}_HOME"
+            stack.enter_context(mock.patch.dict(os.environ, {variable: str(folder)}))
+            stack.enter_context(
+                mock.patch.object(platformdirs, f"user_{kind}_path", lambda *a, f=folder, **k: f)
+            )
+        yield

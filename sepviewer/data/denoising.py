@@ -84,10 +84,10 @@ class Noise:
     def __str__(self) -> str:
         if not self.least:
             return "no noise found"
-        deviation = f"σ {math.sqrt(self.least):.3g}"
+        deviation = f"±{math.sqrt(self.least):.3g}"
         if self.gain:
             return f"photon noise, {self.gain:.3g} levels a photon, {deviation} in the dark"
-        return f"even noise, {deviation}"
+        return f"even noise of {deviation}"
 
 
 def _between(value: object, low: float, high: float) -> bool:

@@ -15,6 +15,9 @@ from sepviewer.data.measuring import MeasureSettings, Place
 from sepviewer.data.model import ModelRecord
 from sepviewer.data.strokes import CELL, Strokes
 
+Display = tuple[tuple[float, float, bool], ...]
+"""For each channel: the values shown as black and as full colour, and whether it is shown."""
+
 
 @dataclass(frozen=True, eq=False)
 class StoredStrokes:
@@ -68,6 +71,7 @@ class ProjectImage:
     region: tuple[tuple[float, float], ...] = ()
     examples: tuple[Example, ...] = ()
     is_mask: bool = False
+    display: Display = ()
 
 
 @dataclass(frozen=True, eq=False)

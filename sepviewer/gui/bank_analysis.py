@@ -153,7 +153,7 @@ class BankAnalysis(QObject):
 
         def show(curves: tuple[list[float], list[float], list[tuple[int, float]]]) -> None:
             floor, self._errors, speeds = curves
-            for name, values in (("Error", self._errors), ("Floor (SVD)", floor)):
+            for name, values in (("Error", self._errors), ("Lowest possible", floor)):
                 plot.show_curve(name, np.arange(len(values)) + 1, np.multiply(100, values))
             plot.show_curve("Speed-up", *np.reshape(speeds, (-1, 2)).T)
             if self._awaiting:
@@ -170,7 +170,7 @@ class BankAnalysis(QObject):
 
         def show(points: list[tuple[float, float]]) -> None:
             levels = 100 * bank_curves.SPARSITIES[: len(points)]
-            for name, values in zip(("Error", "Zero taps"), np.transpose(points), strict=True):
+            for name, values in zip(("Error", "Zeros"), np.transpose(points), strict=True):
                 self._panel.by_sparsity.show_curve(name, levels, 100 * values)
 
         self._jobs.submit("sparsity curve", work, preview=show)

@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from sepviewer.data.errors import Cancelled, SepviewerError
+from sepviewer.gui.heap import trim_heap
 from sepviewer.workflows.progress import Progress
 
 _log = logging.getLogger(__name__)
+_REST_MS = 1500
 _THREADS = 16  # more than there are keys, so that no kind of job waits for another
 
 
@@ -70,6 +72,8 @@ class JobRunner(QObject):
         self._waiting: dict[str, Job] = {}
         self._closed = False
         self._prelude: Callable[[], object] = lambda: None
+        self._rested = QTimer(self, singleShot=True, interval=_REST_MS)
+        self._rested.timeout.connect(lambda: self._pool.submit(trim_heap))
         self._advanced.connect(self._on_advanced, Qt.ConnectionType.QueuedConnection)
         self._ended.connect(self._on_ended, Qt.ConnectionType.QueuedConnection)
 
@@ -126,6 +130,7 @@ class JobRunner(QObject):
 
     def shut_down(self) -> None:
         self._closed = True
+        self._rested.stop()
         for key in self._running:
             self.cancel(key)
         self._pool.shutdown()
@@ -153,6 +158,8 @@ class JobRunner(QObject):
     def _on_ended(self, job: Job, result: Any, error: Exception | None) -> None:
         self._on_advanced(job)
         del self._running[job.key]
+        if not self._closed:
+            self._rested.start()
         if job.key in self._waiting:
             self._start(self._waiting.pop(job.key))
         if not job.progress.cancelled:

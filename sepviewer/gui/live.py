@@ -61,6 +61,8 @@ class LiveSegmentation(QObject):
                 return
             state.refinement = dataclasses.replace(refinement, in_use=False)
             state.announced.emit("The quick model is back, since the strokes or settings changed.")
+        if not painted:
+            self._trainer, self._tiles = Trainer(), None  # they hold on to closed images
         if len(painted) < 2:
             if not painted and state.loaded_model:
                 state.adopt_model(state.loaded_model)
@@ -109,10 +111,10 @@ class LiveSegmentation(QObject):
                 job.publish(result_picture(view, result, look, job.progress))
                 return " ".join(result.notes)
             # Overlay jobs run one at a time, so this needs no lock.
-            if not self._tiles or self._tiles[0] != identity:
+            if not (tiles := self._tiles) or tiles[0] != identity:
                 predictor = Predictor(model.record, view.image, self._trainer.exposures)
-                self._tiles = identity, LiveOverlay(predictor)
-            overlay = self._tiles[1]
+                tiles = self._tiles = identity, LiveOverlay(predictor)
+            overlay = tiles[1]
             if overlay.render(view, visible, look, job.publish, job.progress):
                 return " ".join(overlay.predictor.notes)
             return "The live overlay covers this view's middle. Zoom in, or segment everything."

@@ -1,6 +1,9 @@
 """Projects in the window: saving, opening, relinking, and never losing a stroke."""
 
+import dataclasses
+import math
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -162,10 +165,7 @@ class Projects(QObject):
 
     def _project(self) -> Project:
         state = self._state
-        images = tuple(
-            Painted(d.image, d.strokes, d.fingerprint, d.corrections, d.examples, d.is_mask)
-            for d in state.documents
-        )
+        images = tuple(map(_painted, state.documents))
         # While images are missing, the stored model knows more than their remaining strokes do.
         model = (state.missing and state.loaded_model) or state.model
         refinement = state.refinement
@@ -264,8 +264,22 @@ def _lock_of(autosave: Path) -> QLockFile:
     return lock
 
 
+def _painted(document: Document) -> Painted:
+    work = document.corrections, document.examples, document.is_mask
+    display = tuple((*look.contrast.limits, look.visible) for look in document.looks)
+    return Painted(document.image, document.strokes, document.fingerprint, *work, display)
+
+
 def _document(painted: Painted) -> Document:
     document = new_document(painted.image, painted.strokes, painted.fingerprint)
     document.corrections, document.examples = painted.corrections, painted.examples
     document.is_mask = painted.is_mask
+    looks = list(document.looks)
+    for channel, (low, high, visible) in enumerate(painted.display[: len(looks)]):
+        if -math.inf < low < high < math.inf:
+            contrast = dataclasses.replace(looks[channel].contrast, limits=(low, high))
+            looks[channel] = dataclasses.replace(looks[channel], contrast=contrast, visible=visible)
+    document.looks = tuple(looks)
+    if slices := Counter(corner[:2] for corner in painted.strokes.cells):
+        document.frame, document.point[0] = slices.most_common(1)[0][0]  # where the strokes are
     return document

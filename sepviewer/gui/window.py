@@ -27,7 +27,7 @@ from sepviewer.gui.remembering import recall, remember
 from sepviewer.gui.results import Results
 from sepviewer.gui.state import Workspace
 from sepviewer.gui.theme import apply_theme, theme_for
-from sepviewer.gui.views.controls import order_tabs, row
+from sepviewer.gui.views.controls import move_focus, row
 from sepviewer.gui.views.status import StatusBar
 from sepviewer.gui.views.viewport import Viewport
 from sepviewer.gui.views.welcome import Welcome
@@ -121,8 +121,7 @@ class MainWindow(QMainWindow):
             self.shut_down()
 
     def focusNextPrevChild(self, forwards: bool) -> bool:
-        order_tabs(self._body)  # now, since pages make and drop controls as they go
-        return super().focusNextPrevChild(forwards)
+        return move_focus(self._body, forwards)
 
     def shut_down(self) -> None:
         remember(self, self.state)

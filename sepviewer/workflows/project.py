@@ -13,7 +13,7 @@ from sepviewer.data.errors import SepviewerError
 from sepviewer.data.examples import Example, SorterRecord
 from sepviewer.data.image import Image, PixelClass
 from sepviewer.data.measuring import Corrections, MeasureSettings
-from sepviewer.data.project import ProjectImage, ProjectRecord, StoredStrokes
+from sepviewer.data.project import Display, ProjectImage, ProjectRecord, StoredStrokes
 from sepviewer.data.strokes import Strokes
 from sepviewer.io.archive import validated
 from sepviewer.io.files import reading
@@ -35,6 +35,7 @@ class Painted:
     corrections: Corrections = field(default_factory=Corrections)
     examples: tuple[Example, ...] = ()
     is_mask: bool = False
+    display: Display = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,7 @@ def save_project(path: Path, project: Project) -> None:
             entry.corrections.region,
             entry.examples,
             entry.is_mask,
+            entry.display,
         )
         for entry in project.images
     ]
@@ -171,6 +173,7 @@ def _with_strokes(entry: ProjectImage, image: Image) -> Painted:
         corrections,
         entry.examples,
         entry.is_mask,
+        entry.display,
     )
 
 

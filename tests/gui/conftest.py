@@ -1,8 +1,7 @@
 import threading
 
-import platformdirs
 import pytest
-from driving import messages, pause, settle
+from driving import messages, own_folders, pause, settle
 from PySide6.QtWidgets import QFileDialog
 
 import sepviewer as sv
@@ -16,31 +15,39 @@ def qapp():
 
 
 @pytest.fixture(autouse=True)
-def own_folders(tmp_path, monkeypatch):
-    """Keep the tests out of the user's preferences and logs."""
-    for kind in ("config", "cache", "data", "log"):
-        (folder := tmp_path / "home" / kind).mkdir(parents=True)
-        monkeypatch.setattr(platformdirs, f"user_{kind}_path", lambda *a, f=folder, **k: f)
-        monkeypatch.setenv(f"XDG_{kind.upper().replace('LOG', 'STATE')}_HOME", str(folder))
+def home(tmp_path):
+    with own_folders(tmp_path / "home"):
+        yield
 
 
 @pytest.fixture
-def window(qtbot):
-    window = MainWindow()
-    window.show()
-    window.activateWindow()
-    qtbot.waitActive(window)
-    pause(0.05)
-    yield window
-    unexpected = messages(window)
-    window.shut_down()
-    window.hide()
-    window.deleteLater()
+def new_window(qtbot):
+    windows = []
+
+    def open_():
+        windows.append(window := MainWindow())
+        window.show()
+        window.activateWindow()
+        qtbot.waitActive(window)
+        pause(0.05)
+        return window
+
+    yield open_
+    unexpected = [text for window in windows for text in messages(window)]
+    for window in windows:
+        window.shut_down()
+        window.hide()
+        window.deleteLater()
     pause(0.01)
     assert not unexpected
     assert not [
         thread for thread in threading.enumerate() if thread.name.startswith("sepviewer-job")
     ]
+
+
+@pytest.fixture
+def window(new_window):
+    return new_window()
 
 
 @pytest.fixture
@@ -51,6 +58,7 @@ def answer(monkeypatch):
         monkeypatch.setattr(QFileDialog, "getOpenFileNames", lambda *_: ([str(path)], ""))
         for name in ("getOpenFileName", "getSaveFileName"):
             monkeypatch.setattr(QFileDialog, name, lambda *_: (str(path), ""))
+        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
         return path
 
     return choose

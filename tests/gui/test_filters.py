@@ -57,7 +57,7 @@ def test_the_curves_fill_and_their_points_select(window, page):
     ranks, errors = page.views.by_rank.numbers["Error"]
     assert len(ranks) == 64
     assert (np.diff(errors) <= 0).all()
-    assert (page.views.by_rank.numbers["Floor (SVD)"][1] <= errors + 0.01).all()
+    assert (page.views.by_rank.numbers["Lowest possible"][1] <= errors + 0.01).all()
     assert len(page.views.by_rank.numbers["Speed-up"][0]) > 5
     click_in(page.views.by_rank, 40, errors[39])
     assert page.rank.value == 40
@@ -117,7 +117,7 @@ def test_learning_shows_its_progress_and_stop_keeps_the_filters(window, page):
     ):
         type_into(field, value)
     click(page.learning.button)
-    wait_for(lambda: len(page.views.learning.numbers["Objective"][0]) > 3)
+    wait_for(lambda: len(page.views.learning.numbers["Left unexplained"][0]) > 3)
     shown = page.views.galleries["Original"].mosaic.filters
     click(page.learning.button)
     settle(window)

@@ -112,7 +112,7 @@ class FiltersPage(Page):
             "Choose the rank past which the error falls only slowly",
         )
         self.sparsity = NumberSlider(
-            0, 100, " %", "Sets weak taps to zero, which shortens the filters (SEP-TD-SP)."
+            0, 100, " %", "Sets weak values to zero, which shortens the filters (SEP-TD-SP)."
         )
         self.method = Choice(
             _METHODS,
@@ -210,7 +210,7 @@ class FiltersPage(Page):
         self.report, found = report, report.separable
         self.views.show_report(report, self._settings.sparsity)
         left = int(found.weights.any(axis=0).sum())
-        text = f"Error {found.error:.1%}; {found.zeros:.0%} of the taps are zero."
+        text = f"Error {found.error:.1%}; {found.zeros:.0%} of the values are zero."
         self.outcome.setText(text + f" {left} filters are left." * (left < found.rank))
         if final:
             self._select(self._choice)
@@ -235,7 +235,7 @@ class FiltersPage(Page):
 
     def _show_lesson(self, gallery: Mosaic, objectives: dict[int, float]) -> None:
         self.views.galleries["Original"].show_mosaic(gallery)
-        self.views.learning.show_curve("Objective", [*objectives], [*objectives.values()])
+        self.views.learning.show_curve("Left unexplained", [*objectives], [*objectives.values()])
 
     def _end_learning(self, bank: Bank | None) -> None:
         self.views.show_learning(False)

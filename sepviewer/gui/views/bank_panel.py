@@ -30,19 +30,19 @@ class BankPanel(QWidget):
         super().__init__()
         self.galleries = {name: Gallery(state, jobs, f"{name} filters") for name in _GALLERY_TIPS}
         shared = state, jobs
-        curves = {"Error": "accent o", "Floor (SVD)": "muted --", "Speed-up": "second"}
+        curves = {"Error": "accent o", "Lowest possible": "muted --", "Speed-up": "second"}
         self.by_rank = Plot(*shared, "Detail (rank)", "Error, %", curves, right="Speed-up")
-        curves = {"Error": "accent o", "Zero taps": "second o"}
+        curves = {"Error": "accent o", "Zeros": "second o"}
         self.by_sparsity = Plot(*shared, "Sparsity, %", "%", curves, legend_corner=(4, 4))
         self.by_filter = Plot(*shared, "Filter", "Error, %", {"Error": "accent |"})
-        self.convergence = Plot(*shared, "Sweep", "Error, %", {"Error": "accent o"})
-        self.learning = Plot(*shared, "Step", "Objective", {"Objective": "accent o"})
+        self.convergence = Plot(*shared, "Round", "Error, %", {"Error": "accent o"})
+        self.learning = Plot(*shared, "Step", "Left unexplained", {"Left unexplained": "accent o"})
         curves = {"Best F": "accent o", "AUC": "third o", "ms per megapixel": "second o"}
         self.worth = Plot(*shared, "Detail (rank)", "Score", curves, "ms per megapixel", (-4, 60))
         plots = {
             "Rank": (self.by_rank, "Click a point to choose its rank. Speed-up is measured here."),
             "Sparsity": (self.by_sparsity, "Click a point to choose its sparsity."),
-            "Worth": (
+            "Score": (
                 self.worth,
                 "The segmentation's score and time at each rank. It needs strokes.",
             ),

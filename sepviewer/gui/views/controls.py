@@ -1,6 +1,5 @@
 """Small widgets and layouts that every page uses."""
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -95,10 +94,14 @@ def form(rows: Mapping[str, QWidget]) -> QWidget:
     return holder
 
 
-def order_tabs(root: QWidget) -> None:
-    """Make Tab follow the layouts. By default it follows the order in which widgets were made."""
-    for first, second in itertools.pairwise(_focusable(root)):
-        QWidget.setTabOrder(first, second)
+def move_focus(root: QWidget, forwards: bool) -> bool:
+    """Make Tab follow the layouts. Qt's own order is that in which the widgets were made."""
+    usable = [widget for widget in _focusable(root) if widget.isVisible() and widget.isEnabled()]
+    usable = usable if forwards else usable[::-1]
+    focused = root.window().focusWidget()
+    at = next((i for i, w in enumerate(usable) if focused and w.isAncestorOf(focused)), -1)
+    usable[(at + 1) % len(usable)].setFocus(Qt.FocusReason.TabFocusReason)
+    return True
 
 
 def _focusable(widget: QWidget) -> Iterator[QWidget]:

@@ -36,9 +36,11 @@ class FilterInspector(QWidget):
             for axis, colour in _AXIS_COLOURS.items()
             for kind, dashes in (("separable", ""), ("dense", " --"))
         }
-        self.profiles = Plot(state, jobs, "Tap", "Profile", styles, legend_corner=None)
+        self.profiles = Plot(
+            state, jobs, "Pixels from the middle", "Profile", styles, legend_corner=None
+        )
         self.profiles.setToolTip(
-            "Through the strongest tap: x blue, y orange, z green.\n"
+            "Through the strongest value: x blue, y orange, z green.\n"
             "Dashed is the dense filter, and solid its separable form."
         )
         self.weights = Plot(state, jobs, "Filter", "Weight", {"Weight": "accent |"})

@@ -29,7 +29,7 @@ class Pointer(QObject):
         self._draft: Strokes | None = None
         self._last_voxel: Array = np.zeros(3)
         self._grip: QPointF | None = None
-        self._wheel = 0
+        self._wheel, self._resting = 0, True
         canvas.started.connect(lambda: canvas.surface.installEventFilter(self))
         canvas.camera_moved.connect(self._show_cursor)
         for name in ("tool", "object_tool", "brush_size", "step", "view"):
@@ -49,6 +49,8 @@ class Pointer(QObject):
             return True
         if isinstance(event, QWheelEvent):
             self._canvas.keep_camera()
+        if event.type() == QEvent.Type.Leave:
+            self.hovered.emit("")
         if not isinstance(event, QMouseEvent):
             return False
         if event.type() in _PRESSES:
@@ -67,6 +69,7 @@ class Pointer(QObject):
 
     def _press(self, event: QMouseEvent) -> bool:
         self._canvas.setFocus()
+        self._resting = False
         if event.button() != Qt.MouseButton.LeftButton:
             self._grip = event.position()
         elif self._paints and self._state.tool is Tool.FILL:
@@ -92,8 +95,12 @@ class Pointer(QObject):
             self._draft = brush(self._draft, view, *ends, state.brush_size, number)
             self._last_voxel = voxel
             self.drafted.emit(self._draft)
+        elif not event.buttons():
+            # napari sees the first, upon which it forgets the events of the last drag.
+            resting, self._resting = self._resting, True
+            return resting
         else:
-            return self._paints or not event.buttons()
+            return self._paints
         return True
 
     def _release(self, event: QMouseEvent) -> bool:

@@ -26,6 +26,12 @@ class QualityPanel(QWidget):
         self._state, self._jobs = state, jobs
         self.quality: Quality | None = None
         self.source, self.figures = label(role="hint"), label()
+        self.figures.setToolTip(
+            "F-measure: the overlap with the truth, which is 1 if perfect.\n"
+            "Area under ROC: 1 if every structure pixel outscores every background pixel.\n"
+            "Variation of information: the disagreement, which is 0 if perfect.\n"
+            "Rand index: the share of pixel pairs that are rightly together or apart."
+        )
         self.truth = button("Truth mask…", results.load_truth, "Score against a full mask")
         self.field = button("Field of view…", results.load_field, "Count the mask only inside this")
         self.which = Choice({}, lambda _: self._plot(), "The class whose curves are shown")

@@ -32,6 +32,8 @@ class StatusBar(QStatusBar):
         self.addWidget(self.message, 1)
         self.addPermanentWidget(self.position)
         self.device = label(role="hint", wrap=False)
+        self.device.setIndent(16)
+        self.device.setAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
         self.device.setToolTip("Where the model runs")
         self.addPermanentWidget(self.device)
         for widget in (self.position, self.device):

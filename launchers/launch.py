@@ -1,0 +1,54 @@
+"""Install this copy of sepviewer into an environment of its own, if need be, and open the window.
+
+The two launchers run this through uv, which supplies the Python, and sets UV to its own path.
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[1]
+ENVIRONMENT = Path(os.environ["SEPVIEWER_HOME"], "environment")
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+
+
+def edition() -> str:
+    """Changes when a newer download does."""
+    names = ("pyproject.toml", "requirements-dev.txt", "sepviewer/**/*.py", "resources/*/*")
+    files = sorted(path for name in names for path in SOURCE.glob(name))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
+def uv(*words: str | Path) -> bool:
+    # torch's CPU build, unless there is a graphics card that can use another.
+    settings = {"UV_TORCH_BACKEND": "auto", **os.environ, "VIRTUAL_ENV": str(ENVIRONMENT)}
+    return not subprocess.run([os.environ["UV"], *words], cwd=SOURCE, env=settings).returncode
+
+
+def install(what: str, *options: str) -> bool:
+    return uv("pip", "install", "--compile-bytecode", "-c", "requirements-dev.txt", *options, what)
+
+
+def main() -> int:
+    installed, with_torch, wanted = ENVIRONMENT / "edition", ENVIRONMENT / "torch", edition()
+    if not (installed.exists() and installed.read_text() == wanted):
+        print("Setting up sepviewer. This is done once, and takes a few minutes.", flush=True)
+        made = uv("venv", "--allow-existing", "--python", sys.executable, ENVIRONMENT)
+        if not (made and install(".", "--reinstall-package", "sepviewer")):
+            print("That failed. Check the internet connection, and try again.")
+            return 1
+        subprocess.run([PROGRAMS / "sepviewer", "prepare"])
+        with_torch.unlink(missing_ok=True)
+        installed.write_text(wanted)
+    if not with_torch.exists():
+        if install(".[torch]"):
+            with_torch.touch()
+        else:
+            print("torch could not be installed. Everything but Refine works without it.")
+    return subprocess.run([PROGRAMS / "sepviewer", *sys.argv[1:]]).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

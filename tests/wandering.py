@@ -1,0 +1,199 @@
+"""A seeded random walk through the window. `python tests/wandering.py ACTIONS [SEED]` runs one."""
+
+import contextlib
+import gc
+import logging
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import psutil
+from driving import click_row, drag, drag_slider, messages, own_folders, pause, settle, tick
+from pictures import discs, sparse_strokes
+from PySide6 import QtWidgets as widgets
+from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
+from PySide6.QtGui import QColor, QWheelEvent
+from PySide6.QtTest import QTest
+
+import sepviewer as sv
+
+_LEFT, _RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
+
+
+class Walk:
+    """It never waits for a job, and answers each file chooser with any file, fitting or not."""
+
+    def __init__(self, window, folder, seed):
+        self.window, self.folder, self.rng = window, folder, np.random.default_rng(seed)
+        self.done, self.failures, self.with_jobs, self.longest = Counter(), [], 0, (0.0, "")
+        flat, stack = discs((90, 120)), discs((10, 50, 61), count=6, radius=5)
+        movie = np.stack([[discs((45, 57), seed, 5)[0]] * 2 for seed in range(3)])
+        for name, image in {
+            "flat": flat[0],
+            "strokes": sparse_strokes(flat[1]),
+            "mask": flat[1].astype(np.uint8),
+            "stack": sv.Image.from_array(stack[0], "ZYX", (1, 0.4, 0.4)),
+            "movie": sv.Image.from_array(movie.astype(np.uint16), "TCYX", (0.5, 0.5)),
+        }.items():
+            sv.write_image(folder / f"{name}.tif", image)
+        sv.write_bank(folder / "bank.npz", sv.generate_bank("gabor", 9))
+        (folder / "notes.tif").write_text("not an image")
+        (folder / "out").mkdir()
+
+    def pick(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def run(self, count):
+        with self._watching():
+            for _ in range(count):
+                self.with_jobs += not self.window.jobs.idle
+                start, name = time.perf_counter(), self._act()
+                self.longest = max(self.longest, (time.perf_counter() - start, name))
+                self.done[name] += 1
+                pause(self.pick((0, 0, 0.005, 0.03, 0.15)))
+            while jobs := self.window.jobs.labelled:
+                self.window.jobs.stop(jobs[0])
+            settle(self.window)
+            messages(self.window)
+
+    def megabytes_when_empty(self):
+        self.window.state.start_afresh()
+        settle(self.window)
+        widgets.QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        gc.collect()
+        pause(2)  # a window at rest gives freed memory back
+        return psutil.Process().memory_info().rss / 1e6
+
+    def _act(self):
+        window, roll = self.window, self.rng.random()
+        if boxes := [box for box in window.findChildren(widgets.QDialog) if box.isVisible()]:
+            buttons = boxes[-1].findChildren(widgets.QPushButton)
+            self.pick(buttons).click() if buttons else boxes[-1].close()
+            return "answer"
+        if roll < 0.09:
+            click_row(window.steps, self.pick((2, 2, *range(window.steps.count()))))
+            return "step"
+        if roll < 0.11 or (roll < 0.4 and not window.state.document):
+            window.open([self.folder / f"{self.pick(('flat', 'stack', 'movie'))}.tif"])
+            return "open"
+        if roll < 0.2:
+            actions = window.menus.actions
+            name = self.pick([n for n, a in actions.items() if a.isEnabled() and n != "Quit"])
+            actions[name].trigger()
+            return name
+        if roll < 0.45 and window.state.view:
+            return self._use_canvas(window.viewport.canvas.surface)
+        kinds = (
+            *(widgets.QAbstractButton, widgets.QComboBox, widgets.QSlider, widgets.QTabBar),
+            *(widgets.QAbstractSpinBox, widgets.QLineEdit, widgets.QAbstractItemView),
+            widgets.QGraphicsView,
+        )
+        usable = (w for w in window.findChildren(widgets.QWidget) if isinstance(w, kinds))
+        widget = self.pick([w for w in usable if w.isVisible() and w.isEnabled()])
+        name = type(widget).__name__
+        self._use(widget)
+        return name
+
+    def _points(self, widget, count):
+        size = widget.width(), widget.height()
+        return [
+            QPoint(*place)
+            for place in self.rng.integers(1 + np.array(size), size=(count, 2)).tolist()
+        ]
+
+    def _use_canvas(self, surface):
+        if self.rng.random() < 0.15:
+            at, turn = QPointF(*self._points(surface, 1)), QPoint(0, self.pick((-120, 120)))
+            keys = self.pick((Qt.KeyboardModifier.NoModifier, Qt.KeyboardModifier.ControlModifier))
+            nothing = Qt.MouseButton.NoButton, keys, Qt.ScrollPhase.NoScrollPhase, False
+            widgets.QApplication.sendEvent(surface, QWheelEvent(at, at, QPoint(), turn, *nothing))
+            return "wheel"
+        if self.window.state.step == "Segment":
+            QTest.keyClick(self.window, self.pick("12"))
+        drag(
+            surface,
+            self._points(surface, self.pick((1, 2, 4))),
+            self.pick((_LEFT,) * 6 + (_RIGHT,)),
+        )
+        QTest.mouseMove(surface, *self._points(surface, 1))
+        return "drag"
+
+    def _use(self, widget):
+        if isinstance(widget, widgets.QPushButton) and widget.menu():
+            if actions := widget.menu().actions():
+                self.pick(actions).trigger()
+        elif isinstance(widget, widgets.QCheckBox):
+            tick(widget)
+        elif isinstance(widget, widgets.QComboBox):
+            QTest.keyClick(widget, self.pick((Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_Home)))
+        elif type(widget) is widgets.QSlider and widget.maximum() > widget.minimum():
+            drag_slider(widget, self.rng.random())
+        elif isinstance(widget, widgets.QAbstractSpinBox | widgets.QLineEdit):
+            widget.selectAll()
+            QTest.keyClicks(widget, self.pick(("0", "1", "3", "12", "0.4", "99999", "-2", "x")))
+            QTest.keyClick(widget, Qt.Key.Key_Return)
+        elif isinstance(widget, widgets.QAbstractScrollArea):
+            drag(widget.viewport(), self._points(widget.viewport(), 1))
+        else:
+            drag(
+                widget,
+                [widget.rect().center()]
+                if isinstance(widget, widgets.QAbstractButton)
+                else self._points(widget, 2),
+            )
+
+    def _existing(self, kinds):
+        files = sorted(path for path in self.folder.iterdir() if path.is_file())
+        fitting = [path for path in files if f"*{path.suffix}" in kinds]
+        return str(self.pick(fitting if fitting and self.rng.random() < 0.85 else files))
+
+    @contextlib.contextmanager
+    def _watching(self):
+        def target(parent, title, proposal, kinds):
+            return str(self.folder / f"saved{self.pick('12')}{Path(proposal).suffix}"), ""
+
+        choosers = {
+            "getOpenFileName": lambda *given: (self._existing(given[-1]), ""),
+            "getOpenFileNames": lambda *given: ([self._existing(given[-1])], ""),
+            "getSaveFileName": target,
+            "getExistingDirectory": lambda *_: str(self.folder / self.pick(("out", "."))),
+        }
+        handler = logging.Handler(logging.ERROR)
+        handler.emit = lambda record: self.failures.append(handler.format(record))
+        log = logging.getLogger("sepviewer")
+        log.addHandler(handler)
+        with (
+            mock.patch.multiple(widgets.QFileDialog, **choosers),
+            mock.patch.object(widgets.QColorDialog, "getColor", lambda *_: QColor("teal")),
+            mock.patch.object(widgets.QMessageBox, "about", lambda *_: None),
+            mock.patch.object(sys, "excepthook", lambda *error: log.error("", exc_info=error)),
+        ):
+            yield
+        log.removeHandler(handler)
+
+
+if __name__ == "__main__":
+    from sepviewer.gui.application import start_application
+    from sepviewer.gui.window import MainWindow
+
+    total, seed = map(int, [*sys.argv[1:], 0][:2])
+    with tempfile.TemporaryDirectory() as home, own_folders(Path(home)):
+        application, folder = start_application(), Path(home, "files")
+        folder.mkdir()
+        window = MainWindow()
+        window.show()
+        walk = Walk(window, folder, seed)
+        for part in range(1, 11):
+            walk.run(total // 10)
+            print(f"{part * total // 10} actions: {walk.megabytes_when_empty():.0f} MB", flush=True)
+        window.shut_down()
+    print(
+        f"{walk.with_jobs} met a running job.",
+        "The longest, {1}, took {0:.2f} s.".format(*walk.longest),
+    )
+    print(*dict.fromkeys(walk.failures), f"{len(walk.failures)} failures", sep="\n\n")
+    sys.exit(bool(walk.failures))
