@@ -1,4 +1,4 @@
-"""Denoising: the thesis's Table 6.5, and the time and quality beside SPAMS, BM3D and NL-means."""
+"""Denoising: the time and quality beside SPAMS, BM3D and NL-means."""
 
 import os
 
@@ -8,7 +8,7 @@ import spams
 from common import fastest, header, row, timed
 from scipy import ndimage
 from skimage.restoration import denoise_nl_means, estimate_sigma
-from thesis_denoising import NAMES, SIGMA, denoised, noisy_pair, table_6_5
+from thesis_denoising import NAMES, SIGMA, denoised, noisy_pair
 
 import sepviewer as sv
 from sepviewer.core import pursuit
@@ -124,5 +124,5 @@ def ways_to_correlate():
 
 if __name__ == "__main__":
     print(f"{THREADS} of {os.cpu_count()} cores")
-    for part in (table_6_5, against_peers, with_photon_noise, sparse_coding, ways_to_correlate):
+    for part in (against_peers, with_photon_noise, sparse_coding, ways_to_correlate):
         part()

@@ -22,8 +22,7 @@ def edition() -> str:
 
 
 def uv(*words: str | Path) -> bool:
-    # torch's CPU build, unless there is a graphics card that can use another.
-    settings = {"UV_TORCH_BACKEND": "auto", **os.environ, "VIRTUAL_ENV": str(ENVIRONMENT)}
+    settings = {**os.environ, "VIRTUAL_ENV": str(ENVIRONMENT)}
     return not subprocess.run([os.environ["UV"], *words], cwd=SOURCE, env=settings).returncode
 
 
@@ -43,7 +42,8 @@ def main() -> int:
         with_torch.unlink(missing_ok=True)
         installed.write_text(wanted)
     if not with_torch.exists():
-        if install(".[torch]"):
+        # The build that suits this computer's graphics card or, where that is out of reach, PyPI's.
+        if install(".[torch]", "--torch-backend", "auto") or install(".[torch]"):
             with_torch.touch()
         else:
             print("torch could not be installed. Everything but Refine works without it.")

@@ -26,7 +26,7 @@ def poll():
         if hasattr(window, "welcome") and not clicked:
             clicked.append(window.welcome.neuron.click())
         elif hasattr(window, "welcome") and (overlay := window.state.overlay) and window.jobs.idle:
-            print(f"The sample's slice has {(found := (overlay.picture == 2).sum())} neuron pixels.")
+            print(f"The slice has {(found := (overlay.picture == 2).sum())} neuron pixels.")
             application.exit(0 if 500 < found < 10_000 else 1)
 
 timer = QTimer(interval=100, timeout=poll)

@@ -68,3 +68,10 @@ def test_real_projects(data, name):
     strokes = sv.read_ilastik_strokes(path, blank(expected.shape, "TYX"))
     np.testing.assert_array_equal(np.squeeze(strokes), expected)
     assert set(np.unique(expected)) == {0, 1, 2}
+
+
+def test_the_only_painted_image_s_strokes_go_to_no_other(project, run):
+    with h5py.File(project, "a") as file:
+        del file["PixelClassification/LabelSets/labels001/block0000"]
+    sv.write_image("one.tif", sv.read_image("a.tif"))
+    assert "none just for a.tif" in run(f"train one.tif a.tif --labels {project.name} -o m", 1)

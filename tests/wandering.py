@@ -20,6 +20,8 @@ from PySide6.QtGui import QColor, QWheelEvent
 from PySide6.QtTest import QTest
 
 import sepviewer as sv
+from sepviewer.gui.opening import new_document
+from sepviewer.workflows.labels import as_strokes
 
 _LEFT, _RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 
@@ -30,6 +32,7 @@ class Walk:
     def __init__(self, window, folder, seed):
         self.window, self.folder, self.rng = window, folder, np.random.default_rng(seed)
         self.done, self.failures, self.with_jobs, self.longest = Counter(), [], 0, (0.0, "")
+        self.with_model = 0
         flat, stack = discs((90, 120)), discs((10, 50, 61), count=6, radius=5)
         movie = np.stack([[discs((45, 57), seed, 5)[0]] * 2 for seed in range(3)])
         for name, image in {
@@ -40,6 +43,10 @@ class Walk:
             "movie": sv.Image.from_array(movie.astype(np.uint16), "TCYX", (0.5, 0.5)),
         }.items():
             sv.write_image(folder / f"{name}.tif", image)
+        self.painted = [
+            (sv.read_image(folder / f"{name}.tif"), sparse_strokes(truth))
+            for name, truth in (("flat", flat[1]), ("stack", stack[1]))
+        ]
         sv.write_bank(folder / "bank.npz", sv.generate_bank("gabor", 9))
         (folder / "notes.tif").write_text("not an image")
         (folder / "out").mkdir()
@@ -50,6 +57,7 @@ class Walk:
     def run(self, count):
         with self._watching():
             for _ in range(count):
+                self.with_model += bool(self.window.state.model)
                 self.with_jobs += not self.window.jobs.idle
                 start, name = time.perf_counter(), self._act()
                 self.longest = max(self.longest, (time.perf_counter() - start, name))
@@ -74,8 +82,13 @@ class Walk:
             buttons = boxes[-1].findChildren(widgets.QPushButton)
             self.pick(buttons).click() if buttons else boxes[-1].close()
             return "answer"
+        if not (window.state.model or window.state.training) and self.rng.random() < 0.12:
+            image, strokes = self.pick(self.painted)  # or it would seldom get past painting
+            window.state.start_afresh()
+            window.state.add_document(new_document(image, as_strokes(strokes, image)))
+            return "painted image"
         if roll < 0.09:
-            click_row(window.steps, self.pick((2, 2, *range(window.steps.count()))))
+            click_row(window.steps, self.pick((2, 3, 4, *range(window.steps.count()))))
             return "step"
         if roll < 0.11 or (roll < 0.4 and not window.state.document):
             window.open([self.folder / f"{self.pick(('flat', 'stack', 'movie'))}.tif"])
@@ -192,7 +205,7 @@ if __name__ == "__main__":
             print(f"{part * total // 10} actions: {walk.megabytes_when_empty():.0f} MB", flush=True)
         window.shut_down()
     print(
-        f"{walk.with_jobs} met a running job.",
+        f"{walk.with_jobs} met a running job, and {walk.with_model} a model.",
         "The longest, {1}, took {0:.2f} s.".format(*walk.longest),
     )
     print(*dict.fromkeys(walk.failures), f"{len(walk.failures)} failures", sep="\n\n")

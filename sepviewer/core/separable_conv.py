@@ -16,6 +16,8 @@ class SeparableConv(nn.Module):
     `factors` are (inputs × rank, taps) for each axis, and `mixing` (outputs, its inputs × rank).
     """
 
+    error: float | None = None
+
     def __init__(self, like: Any, factors: Sequence[Array], mixing: Array) -> None:
         super().__init__()
 

@@ -1,7 +1,7 @@
 """The engine's operations in torch, for CUDA, Apple's MPS, or the CPU to test them on.
 
-Every filter is a product with a banded matrix. Unlike cuDNN's convolutions, torch does not round
-those to TF32 unless asked.
+`convolve` works by products with banded matrices. Unlike cuDNN's convolutions, torch does not
+round those to TF32 unless asked.
 """
 
 import contextlib

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn import functional
+from torch.optim.adamw import adamw
 
 from sepviewer.data.arrays import Floats
 from sepviewer.data.stack import Layer, Stack
@@ -66,10 +67,12 @@ class Tuner:
             self._readout,
             *(w for layer in self._layers for w in layer.weights),
         ]
-        fused = self._device.type != "mps"
-        self._optimiser = torch.optim.AdamW(
-            weights, 0, (0.9, 0.99), weight_decay=_WEIGHT_DECAY, fused=fused
-        )
+        # Not `torch.optim.AdamW`, which imports torch's compiler. That takes seconds and, in
+        # Linux's CUDA builds, loads an LLVM that crashes beside the graphics driver's.
+        self._moments = {
+            w: (torch.zeros_like(w), torch.zeros_like(w), torch.zeros((), device=w.device))
+            for w in weights
+        }
 
     def step(self, crops: Floats, wanted: Floats, done: float) -> None:
         """Learn from (n, z, y, x, channels) crops, `done` of the way through the time allowed.
@@ -80,11 +83,19 @@ class Tuner:
         with torch.enable_grad():
             chances = functional.log_softmax(self.scores(inputs).movedim(-1, 0).contiguous(), 0)
             loss = -(chances * weights.movedim(-1, 0)).sum()
-            self._optimiser.zero_grad()
+            for weight in self._moments:
+                weight.grad = None
             loss.backward()
         share = min(0.05 + done / _WARM_UP, 1, (1 - done) / (1 - _STEADY))
-        self._optimiser.param_groups[0]["lr"] = self._rate * max(0, share)
-        self._optimiser.step()
+        self._descend(self._rate * max(0, share))
+
+    def _descend(self, rate: float) -> None:
+        weights = [weight for weight in self._moments if weight.grad is not None]
+        means, squares, steps = map(list, zip(*map(self._moments.get, weights), strict=True))
+        settings = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False}
+        settings |= {"lr": rate, "weight_decay": _WEIGHT_DECAY, "fused": self._device.type != "mps"}
+        with torch.no_grad():
+            adamw(weights, [w.grad for w in weights], means, squares, [], steps, **settings)
 
     def scores(self, crops: Any, learning: bool = True) -> Any:
         """Slices are kept in the batch, since 3D convolutions are slow. Beyond a crop lie zeros."""

@@ -14,7 +14,7 @@ CELL = 64
 """The side of the squares in which strokes are stored."""
 
 Corner = tuple[int, ...]
-"""The first (t, z, y, x) of a cell."""
+"""A (t, z, y, x), such as the first of a cell."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,8 @@ def separate_convolutions(
 
     Give a `rank` for each input map, or ranks by layer name; or else the relative `error` that a
     layer's kernels may have, and those that it would not make cheaper stay as they are. Or give the
-    `weights` that `sepviewer compress-cnn` saved for this network. Each new layer has its `error`.
+    `weights` that `sepviewer compress-cnn` saved for this network. Each new layer has its
+    `error`, which is None if it came from `weights`.
     """
     torch = require_torch("Separating a network")
     from sepviewer.core.separable_conv import SeparableConv
@@ -72,6 +73,8 @@ def separate_convolutions(
         }
         for name, layer in new.items():
             layer.error = found[name].error
+    elif rank is not None or error is not None:
+        raise SepviewerError("Weights have their ranks already; give no rank or error with them.")
     else:
         new = {
             name: SeparableConv(layer, *parts)

@@ -200,8 +200,13 @@ class Coursework:
                 labels[*points[inside].T] = (
                     HELD_OUT if held else self._index[cell[cell > 0][inside]]
                 )
-        if predictor.shape == shape and (missing := source.missing(box)) is not None:
-            labels[missing] = HELD_OUT
+        under = [
+            nearest(np.arange(span.start, span.stop), working, size)
+            for span, working, size in zip(box, predictor.shape, shape, strict=True)
+        ]
+        missing = source.missing(tuple(slice(int(at[0]), int(at[-1]) + 1) for at in under))
+        if missing is not None:
+            labels[missing[np.ix_(*(at - at[0] for at in under))]] = HELD_OUT
         return Sheet(pixels, labels, np.zeros((*labels.shape, len(self._numbers)), np.uint8))
 
     def _choose_survey(self) -> list[tuple[int, Box]]:

@@ -260,7 +260,12 @@ class Denoiser:
             filters, weights = outer_products(bank.factors), bank.weights
             return make_coder(filters, mixtures(filters, adapted.filters) if adapted else weights)
 
-        return self._remembered((source, adapted, settings.rank, settings.sparsity), make)
+        # Separating takes long, and the window must not wait for it to look up a study.
+        key = source, adapted, settings.rank, settings.sparsity
+        slot, lock = self._remembered(key, lambda: ([], threading.Lock()))
+        with lock:
+            slot[:] = slot or [make()]
+        return slot[0]
 
     def _corners(self, box: Box, reach: Any, steps: Any, frame: Box) -> Array:
         """Of the patches within `reach` of those that touch `box`, in a volume that is `frame`."""

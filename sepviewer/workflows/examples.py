@@ -133,7 +133,7 @@ class Patch:
 def painted_points(cell: PaintedCell, frame: Frame) -> tuple[Box, Array, Array]:
     """The box around a cell's strokes on the frame's grid, their flat indices in it, and classes.
 
-    Pixels with no value are left out, unless the cell has no others.
+    Pixels with no value are left out.
     """
     painted = np.argwhere(cell.numbers[None]) + cell.corner[1:]
     numbers = cell.numbers[cell.numbers > 0]

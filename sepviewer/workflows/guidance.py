@@ -6,13 +6,12 @@ import numpy as np
 import scipy
 
 from sepviewer.data.arrays import Box
-from sepviewer.data.strokes import Strokes
+from sepviewer.data.strokes import Corner, Strokes
 from sepviewer.workflows.overlay import uncertainty
 from sepviewer.workflows.prediction import Predictor, decided
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.tiling import run_tiles
 
-Place = tuple[int, ...]
 """(t, z, y, x)"""
 
 _SIDE = 512
@@ -22,8 +21,8 @@ _KNOWN = 25  # no place this near a stroke, or one already shown, is offered
 
 
 def least_certain(
-    predictor: Predictor, strokes: Strokes, shown: Sequence[Place], progress: Progress
-) -> Place:
+    predictor: Predictor, strokes: Strokes, shown: Sequence[Corner], progress: Progress
+) -> Corner:
     """Search a bounded sample of the image's slices, a different one on each call."""
     shape = predictor.image.label_shape
     sides = np.minimum((1, 1, _SIDE, _SIDE), shape)
@@ -32,7 +31,7 @@ def least_certain(
     picks = np.random.default_rng(len(shown)).choice(count, min(count, _MOST_TILES), replace=False)
     corners = np.minimum(np.transpose(np.unravel_index(picks, grid)) * sides, shape - sides)
 
-    def search(corner: list[int]) -> tuple[float, Place]:
+    def search(corner: list[int]) -> tuple[float, Corner]:
         frame, *starts = corner
         box: Box = tuple(map(slice, starts, (starts + sides[1:]).tolist()))
         (doubt,) = uncertainty(decided(predictor.record, predictor.scores(frame, box)))

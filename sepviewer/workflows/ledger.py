@@ -27,7 +27,7 @@ class Ledger:
 
     def add(self, tables: Mapping[str, Any]) -> None:
         for name, table in tables.items():
-            # It has no name, so only this process writes what it unpickles.
+            # It is private to this process, which so unpickles only what it wrote.
             self._spool = self._spool or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             self.names.setdefault(name, {}).update(dict.fromkeys(table.columns))
             if len(table):

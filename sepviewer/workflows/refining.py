@@ -116,7 +116,7 @@ def refining(
     fall = float(np.clip(_STROKE_PIXELS / max(work.fewest_held, 1), _LEAST_FALL, _MOST_FALL))
     reteach, taken, checking = [] if work.masks or fall > 0.25 else list(_SELF_TEACHING), 0, 0.0
     # glibc keeps freed blocks of up to the largest size so far; else each step would fault anew.
-    np.empty(32_000_000, np.uint8)
+    np.empty(32_000_000, np.uint8)  # of no effect elsewhere
     before = torch.get_num_threads()
     batch = functools.partial(
         lessons.batch, count * ((1 + (seconds > _LONG)) if on_cpu else _GPU_BATCHES), depth, side
@@ -241,7 +241,9 @@ def _middle(factor: Floats, taps: int) -> Floats:
 
 def _check_classes(record: ModelRecord, strokes: Sequence[Strokes]) -> None:
     painted = sorted({number for entry in strokes for number in entry.counts})
-    if painted != list(record.head.numbers) or len(painted) > 254:
+    if len(painted) > 254:
+        raise SepviewerError("Refining takes at most 254 classes.")
+    if painted != list(record.head.numbers):
         own, given = (
             ", ".join(map(str, part)) or "none" for part in (record.head.numbers, painted)
         )

@@ -47,7 +47,8 @@ class Sorter:
     @property
     def dictionaries(self) -> list[list[Array]]:
         """For each of `classes`: the atoms, in columns, of the planes' mode and of each axis."""
-        return self._fitted(self._calibrated(self._portraits))[1].dictionaries_
+        used = next(iter(self._fits), self._calibrated(self._portraits))
+        return self._fitted(used)[1].dictionaries_
 
     def classify(self, portraits: Portraits) -> tuple[Array, Array]:
         """Each one's index into `classes`, and a certainty from 0, for a tie, to 1."""
@@ -94,9 +95,9 @@ class Sorter:
                 dict(zip(("object_class", "certainty"), next(pieces), strict=True))
                 for _ in point.tables
             )
-            points.append(
-                dataclasses.replace(point, tables=tuple(map(dict.__or__, extra, point.tables)))
-            )
+            # The new columns come first, and replace those of an earlier sorting.
+            tables = (new | old | new for new, old in zip(extra, point.tables, strict=True))
+            points.append(dataclasses.replace(point, tables=tuple(tables)))
         return dataclasses.replace(found, points=tuple(points), object_classes=tuple(labels))
 
     def confusion(self, sparsity: float | None = None, progress: Progress | None = None) -> Array:

@@ -4,6 +4,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from sepviewer.data.strokes import Corner
 from sepviewer.gui.jobs import JobRunner
 from sepviewer.gui.records import Tool
 from sepviewer.gui.results import Results
@@ -23,7 +24,7 @@ from sepviewer.gui.views.feature_form import FeatureForm
 from sepviewer.gui.views.page import Page
 from sepviewer.gui.views.quality_panel import QualityPanel
 from sepviewer.gui.views.refine_panel import RefinePanel
-from sepviewer.workflows.guidance import Place, least_certain
+from sepviewer.workflows.guidance import least_certain
 from sepviewer.workflows.model import Model
 from sepviewer.workflows.overlay import Style
 from sepviewer.workflows.prediction import Predictor
@@ -43,7 +44,7 @@ class SegmentPage(Page):
 
     def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
         super().__init__(state, jobs)
-        self._offered: list[Place] = []
+        self._offered: list[Corner] = []
         self.classes, self.features = ClassList(PixelClasses(state)), FeatureForm(state)
         self.quality, self.refining = QualityPanel(state, jobs, results), RefinePanel(state, jobs)
         self.panel = self._panels = QStackedWidget()
@@ -116,7 +117,7 @@ class SegmentPage(Page):
         if (document := state.document) is None:
             return
 
-        def go(place: Place) -> None:
+        def go(place: Corner) -> None:
             self._offered.append(place)
             if state.document is document:
                 document.frame, document.point = place[0], list(place[1:])

@@ -95,7 +95,6 @@ class SorterPanel(QTabWidget):
                 self.crops.setItem(line, place, item)
 
     def _show_atoms(self) -> None:
-
         sorter, kind = self._state.sorter, self._state.selected_kind
         numbers = [entry.number for entry in sorter.classes] if sorter else []
         self.atoms.image.setVisible(kind in numbers)
