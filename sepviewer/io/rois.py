@@ -1,5 +1,7 @@
 """Outlines as a ROI set for ImageJ."""
 
+import itertools
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -43,11 +45,7 @@ def write_rois(path: Path, outlines: Iterable[Outline], image: Image) -> None:
             made.roitype, made.shape_roi_size = roifile.ROI_TYPE.RECT, len(made.multi_coordinates)
         return made
 
-    with replacing(path) as scratch:
-        roifile.roiwrite(scratch, (roi(*outline) for outline in outlines), mode="w")
-
-
-def _path(loop: Array) -> Array:
-    steps = np.column_stack([np.full(len(loop), _LINE), loop])
-    steps[0, 0] = _MOVE
-    return np.append(steps, _CLOSE)
+    # Not `roiwrite`, which judges a file by its suffix, and the scratch file has another.
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for made in itertools.starmap(roi, outlines):
+            archive.writestr(f"{made.name}.roi", made.tobytes())

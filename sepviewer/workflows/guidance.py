@@ -12,8 +12,6 @@ from sepviewer.workflows.prediction import Predictor, decided
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.tiling import run_tiles
 
-"""(t, z, y, x)"""
-
 _SIDE = 512
 _MOST_TILES = 32
 _NEIGHBOURHOOD = 11  # every border is uncertain along a line; a doubtful area fills this square

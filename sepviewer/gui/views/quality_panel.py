@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QHBoxLayout, QWidget
 
 from sepviewer.data.errors import Cancelled
@@ -55,6 +56,10 @@ class QualityPanel(QWidget):
             layout.addWidget(widget)
         for signal in (state.events.model, state.truth_changed, state.events.document):
             signal.connect(self.measure)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not event.spontaneous():
+            self.measure()
 
     def measure(self) -> None:
         self._jobs.cancel("quality")
