@@ -96,9 +96,9 @@ def plugin():
 
 
 if __name__ == "__main__":
+    plugin()
     with tempfile.TemporaryDirectory() as home, driving.own_folders(Path(home)):
         os.chdir(home)
-        plugin()
         window = MainWindow()
         window.resize(1366, 768)
         window.show()

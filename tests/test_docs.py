@@ -34,7 +34,7 @@ def files(tmp_path_factory):
         "strokes.tif": strokes,
         "truth.tif": truth.astype(np.uint8),
         "classes/a.tif": model.segment(stack),
-        "a.tif b.tif cells.tif": flat,
+        "a.tif b.tif cells.tif plate/a.tif": flat,
         "mask.tif": flat_truth.astype(np.uint8),
         "kinds/round/1.tif new/1.tif": np.pad(np.full((9, 9), 200, np.uint8), 9),
         "kinds/long/1.tif": np.pad(np.full((4, 19), 200, np.uint8), 9),

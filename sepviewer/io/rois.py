@@ -49,3 +49,9 @@ def write_rois(path: Path, outlines: Iterable[Outline], image: Image) -> None:
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for made in itertools.starmap(roi, outlines):
             archive.writestr(f"{made.name}.roi", made.tobytes())
+
+
+def _path(loop: Array) -> Array:
+    steps = np.column_stack([np.full(len(loop), _LINE), loop])
+    steps[0, 0] = _MOVE
+    return np.append(steps, _CLOSE)

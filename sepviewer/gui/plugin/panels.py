@@ -15,7 +15,7 @@ from sepviewer.gui.views.controls import Choice, form
 from sepviewer.gui.views.page import Page
 from sepviewer.gui.views.status import StatusBar
 
-_ROOM_FOR_NUMBERS = "NumberSlider QSpinBox { min-width: 70px; }"
+_ROOM_FOR_NUMBERS = "NumberSlider QSpinBox { min-width: 70px; max-width: 70px; padding: 1px 4px; }"
 
 
 class _Panel(QWidget):

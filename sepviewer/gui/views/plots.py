@@ -42,6 +42,7 @@ class Plot(Figure):
         self.numbers: dict[str, tuple[Array, Array]] = {}
         item = self.getPlotItem()
         item.setMouseEnabled(False, False)
+        item.getAxis("bottom").setTickDensity(0.7)  # or two-digit numbers run together
         item.setContentsMargins(0, 8, 4 if right else 10, 0)
         self._curves = {name: pg.PlotDataItem(antialias=True) for name in styles}
         self._legend = pg.LegendItem(offset=legend_corner, verSpacing=-7)
@@ -77,7 +78,8 @@ class Plot(Figure):
             role, *marks = self._styles[name].split()
             colour = getattr(theme, role)
             dashes = Qt.PenStyle.DashLine if "--" in marks else Qt.PenStyle.SolidLine
-            curve.setPen(pg.mkPen(colour, width=1 if "--" in marks else 2, style=dashes))
+            width = (1 if "--" in marks else 2) * self.devicePixelRatio()  # in the screen's pixels
+            curve.setPen(pg.mkPen(colour, width=width, style=dashes))
             if "#" in marks:
                 curve.setFillLevel(0)
                 curve.setFillBrush(colour + "70")
