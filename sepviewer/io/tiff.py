@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from sepviewer.data.arrays import ArrayLike, Box
+from sepviewer.data.arrays import ArrayLike
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.on_disk import EAGER_BYTES, MAX_BYTES, OnDisk, impossible_size, mapped
@@ -59,21 +59,17 @@ def _decoded(series: Any) -> OnDisk:
     """Compressed or scattered pixels, of which only the strips or tiles asked for are decoded."""
     import zarr  # slow to import, and small files never need it
 
-    array = zarr.open(series.aszarr(level=0), mode="r")
+    class InRanges(zarr.storage.WrapperStore):
+        """zarr asks for a `RangeByteRequest` of a chunk, which tifffile's store refuses."""
 
-    def read(box: Box) -> Any:
-        # Whole chunks: zarr would ask for a byte range of one, which tifffile's store refuses.
-        outer = tuple(
-            slice(span.start // size * size, -(-span.stop // size) * size)
-            for span, size in zip(box, array.chunks, strict=True)
-        )
-        inner = tuple(
-            slice(span.start - around.start, span.stop - around.start, span.step)
-            for span, around in zip(box, outer, strict=True)
-        )
-        return np.ascontiguousarray(np.asarray(array[outer])[inner])
+        async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+            whole = await super().get(key, prototype)
+            if whole is None or byte_range is None:
+                return whole
+            return whole[byte_range.start : byte_range.end]
 
-    return OnDisk(series.shape, series.dtype, read)
+    array = zarr.open(InRanges(series.aszarr(level=0)), mode="r")
+    return OnDisk(series.shape, series.dtype, lambda box: np.ascontiguousarray(array[box]))
 
 
 def _has_alpha(series: Any) -> bool:

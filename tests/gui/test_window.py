@@ -117,7 +117,7 @@ sys.exit(main(sys.argv[2:]))
 def test_a_file_argument_opens_and_the_window_closes_cleanly(qapp, tmp_path, moment):
     sv.write_image(path := tmp_path / "a.tif", STACK)
     done = subprocess.run(
-        [sys.executable, "-c", CLOSING, moment, path], capture_output=True, text=True, timeout=300
+        [sys.executable, "-c", CLOSING, moment, path], capture_output=True, text=True, timeout=120
     )
     assert done.returncode == 0, done.stderr
     assert "thread" not in done.stderr.lower()

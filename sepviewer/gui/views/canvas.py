@@ -38,7 +38,7 @@ class Canvas(QWidget):
         super().__init__(focusPolicy=Qt.FocusPolicy.ClickFocus)
         self.viewer: Any = None
         # Qt closes and reopens a window that gains its first OpenGL widget, so one stands in.
-        self.surface: QWidget = QOpenGLWidget()
+        self.surface = QOpenGLWidget()
         self._layout = QVBoxLayout(self)
         self._layout.setContentsMargins(0, 0, 0, 0)
         self._layout.addWidget(self.surface)
@@ -99,6 +99,10 @@ class Canvas(QWidget):
                         setattr(layer, name, value)
             return
         self.viewer.layers.clear()
+        # With its first layer napari asks OpenGL for its limits, in whichever context is current.
+        if not self.surface.isValid():
+            self.surface.grabFramebuffer()  # makes the context, if nothing has been drawn yet
+        self.surface.makeCurrent()
         self.shade_layer, self._palette = None, ()
         self.viewer.dims.ndisplay = len(view.axes)
         common = {**placement, "units": ["µm" if view.image.spacing[2] else "px"] * len(view.axes)}
