@@ -38,7 +38,11 @@ INPUTS = {
     "Thin stack: 3×1201×1433, 2 channels, 3 classes": ((1, 2, 3, 1201, 1433), 3),
     "Stack: 47×509×611": ((1, 1, 47, 509, 611), 2),
 }
-LEARNING_STEPS, REFINING_SECONDS = 20, 10
+LEARNING_STEPS, REFINING_SECONDS = 10, 10
+FEATURES = (
+    *("Open", "Learn", "Separate", "Train", "Stroke", "Segment", "Export", "Evaluate"),
+    *("Measure", "Sort", "Preview", "Denoise", "Save", "Reopen", "Refine"),
+)
 
 
 def make_files(shape, classes):
@@ -59,7 +63,7 @@ def make_files(shape, classes):
     sv.write_image("strokes.tif", sv.Image(strokes[:, None]))
 
 
-def by_api():
+def by_api(refines):
     times = {}
 
     def step(name, work):
@@ -75,11 +79,12 @@ def by_api():
     step("Evaluate", lambda: sv.evaluate(model, [image], [mask]))
     step("Measure", lambda: sv.measure(mask, image).save("api.xlsx"))
     step("Denoise", lambda: sv.denoise(image, out="clean.tif"))
-    step("Refine", lambda: sv.refine(model, [image], [strokes], seconds=REFINING_SECONDS))
+    if refines:
+        step("Refine", lambda: sv.refine(model, [image], [strokes], seconds=REFINING_SECONDS))
     return times
 
 
-def by_window(window):
+def by_window(window, refines):
     times, state = {}, window.state
 
     def step(name, action, path=None):
@@ -125,16 +130,17 @@ def by_window(window):
     step("Denoise", press(window.denoise.export), "window_clean.tif")
     step("Save", menu["Save the project"], "a.svproject")
     step("Reopen", partial(window.open, [Path("a.svproject")]))
-    driving.click(window.segment.refine)
-    window.segment.refining.time.show_value(REFINING_SECONDS)
-    step("Refine", press(window.segment.refining.start))
-    driving.click(window.segment.refine)
+    if refines:
+        driving.click(window.segment.refine)
+        window.segment.refining.time.show_value(REFINING_SECONDS)
+        step("Refine", press(window.segment.refining.start))
+        driving.click(window.segment.refine)
     state.start_afresh()
     driving.settle(window)
     return times
 
 
-def by_command():
+def by_command(refines):
     lines = {
         "Open": "info a.tif",
         "Learn": f"learn a.tif -o bank.npz --steps {LEARNING_STEPS}",
@@ -151,6 +157,7 @@ def by_command():
     return {
         name: timed(partial(python, "-m", "sepviewer", *line.split()))[0]
         for name, line in lines.items()
+        if refines or name != "Refine"
     }
 
 
@@ -205,21 +212,22 @@ def start_up():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, driving.own_folders(Path(scratch)):
         os.chdir(scratch)
-        start_up()
-        window, columns = MainWindow(), []
+        if "--no-start-up" not in sys.argv:
+            start_up()
+        window = MainWindow()
         window.show()
+        header("s", "Way", *FEATURES)
         # The first is done twice, since the first time loads libraries and kernels.
-        for index, case in enumerate([next(iter(INPUTS.values())), *INPUTS.values()]):
+        for index, (title, case) in enumerate([next(iter(INPUTS.items())), *INPUTS.items()]):
             (folder := Path(scratch, str(index))).mkdir()
             os.chdir(folder)
             make_files(*case)
-            api, shown = by_api(), by_window(window)
-            columns.append((api, by_command() if index else {}, shown))
+            refines = index == 1  # it goes by the clock, so one input shows its overhead
+            ways = {"API": by_api, "Window": partial(by_window, window), "Command": by_command}
+            for way, run in list(ways.items())[: 3 if index else 2]:
+                times = run(refines)
+                if index:
+                    cells = (f"{times[name]:.2f}" if name in times else "" for name in FEATURES)
+                    row(title * (way == "API"), way, *cells)
         window.shut_down()
         os.chdir(Path(__file__).parent)
-    header("API / command / window, s", *INPUTS)
-    for name in columns[0][2]:
-        cells = (
-            (f"{way[name]:.2f}" if name in way else "–" for way in ways) for ways in columns[1:]
-        )
-        row(name, *map(" / ".join, cells))

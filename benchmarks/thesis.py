@@ -18,7 +18,7 @@ from sepviewer.core.dense import Spectra
 from sepviewer.workflows.bank_curves import error_by_rank, svd_floor
 
 DOCS = Path(__file__).parents[1] / "docs"
-SPARSITY, TRIALS = 0.3, 3
+SPARSITY = 0.3
 TITLES = "AUC", "F", "VI", "RI", "Filtering, s", "Whole prediction, s"
 DRIVE = {
     "OOF": (0.933, 0.695, 0.569, 0.770, 5.70),
@@ -79,8 +79,7 @@ def classification_table(published, banks, train, cases):
     for name, theirs in published.items():
         bank = banks.get(name.partition("(")[0].rstrip("*"))
         features = "oof" if bank is None else "dense" if name.startswith("NON") else "separable"
-        models = (train(bank=bank, features=features, seed=seed) for seed in range(TRIALS))
-        *ours, seconds = np.mean([scores_of(model, cases) for model in models], axis=0)
+        *ours, seconds = scores_of(train(bank=bank, features=features), cases)
         if features == "separable":
             filtering = f"{fastest(partial(bank.apply, pixels, threads=1), rounds=3)[0]:.2g}"
         else:

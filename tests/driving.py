@@ -40,8 +40,10 @@ def settle(window):
     """Wait until no job runs and no timer is about to start one."""
 
     def quiet():
-        timers = [t for t in window.findChildren(QTimer) if t.isSingleShot() and t.interval() < 500]
-        return window.jobs.idle and not any(timer.isActive() for timer in timers)
+        return window.jobs.idle and not any(
+            timer.isSingleShot() and timer.interval() < 500 and timer.isActive()
+            for timer in window.findChildren(QTimer)
+        )
 
     wait_for(lambda: quiet() and (pause(0.02), quiet())[1])
 

@@ -2,12 +2,15 @@
 
 import importlib
 import sys
+from functools import partial
 
-from PySide6.QtCore import QProcess
+from PySide6.QtCore import QProcess, QTimer
 
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.views.canvas import Canvas, import_napari
 from sepviewer.workflows.warming import KERNELS_TO_SEGMENT, warm_segmenting, watching_compiler
+
+_HEAD_START_MS = 600
 
 
 def prepare(jobs: JobRunner, canvas: Canvas) -> None:
@@ -34,6 +37,11 @@ def prepare(jobs: JobRunner, canvas: Canvas) -> None:
             process.setStandardOutputFile(QProcess.nullDevice())
             process.startDetached()
 
+    def start_canvas(_: None) -> None:
+        canvas.start()
+        # A little later, so that an image which is being opened has the interpreter to itself.
+        submit = partial(jobs.submit, "warm up", warm, compile_the_rest, label="Getting ready")
+        QTimer.singleShot(_HEAD_START_MS, canvas, submit)
+
     jobs.precede_all(import_napari)
-    jobs.submit("canvas", lambda _: None, lambda _: canvas.start())
-    jobs.submit("warm up", warm, compile_the_rest, label="Getting ready")
+    jobs.submit("canvas", lambda _: None, start_canvas)

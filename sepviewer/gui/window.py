@@ -168,9 +168,10 @@ class MainWindow(QMainWindow):
         page = self.pages[self.state.step]
         self.steps.setCurrentRow(list(self.pages).index(page.title))
         self._controls.setCurrentWidget(page)
-        self._panels.setVisible(page.panel is not None and page.panel_open)
         if page.panel:
             self._panels.setCurrentWidget(page.panel)
+        self._panels.setVisible(page.panel is not None and page.panel_open)
+        if page.panel:
             share = round(1000 * page.panel_share)
             self._split.setSizes([1000 - share, share])
 

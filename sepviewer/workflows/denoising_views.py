@@ -2,6 +2,7 @@
 
 import enum
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,7 @@ from sepviewer.workflows.viewing import View
 
 _TILE_SIDE = 256
 _MOST_PREVIEWED = 2**25
+_SHOWN_A_SECOND = 2**23  # pixels; drawing more would take the time of denoising them
 _JUDGED = (1, 512, 512), (16, 160, 160)
 _RANKS = (4, 9, 16, 25, 36, 49, 64)
 
@@ -39,8 +41,11 @@ class LivePreview:
         extent = np.subtract(view.stops, view.starts)
         # A projection needs the whole depth, and so does a volume, which has no other middle.
         side = _TILE_SIDE // (2 if extent.min() > 1 else 1)
+        # Margins are done again for each tile, so a view with tiles to spare takes larger ones.
+        side *= 2 if np.sort(extent)[1:].prod() > 16 * side**2 else 1
         most = [extent[axis] if axis == (view.normal or 0) else side for axis in range(3)]
         self._most, self._done = most, set[tuple[int, ...]]()
+        self._next_showing = 0.0
 
     def render(self, visible: Box, show: Callable[[Floats], object], progress: Progress) -> bool:
         """Fill in the visible part, from its middle. Returns whether it all came to be covered."""
@@ -76,7 +81,9 @@ class LivePreview:
                     clean = self.denoiser.region(view.frame, channel, box)
                     picture[place] = view.flatten(clean[shared[1]])
             self._done.add(corner)
-            show(self.picture)
+            if time.monotonic() > self._next_showing:
+                self._next_showing = time.monotonic() + self.picture.size / _SHOWN_A_SECOND
+                show(self.picture)
 
         waiting = [c for c in map(tuple, corners[wanted].tolist()) if c not in self._done]
         run_tiles(fill, waiting, progress=progress)

@@ -144,8 +144,6 @@ class SegmentPage(Page):
         self.check.setChecked(panel is self.quality)
         self.refine.setChecked(panel is self.refining)
         self.panel_changed.emit()
-        if not self.quality.isVisible():
-            self.jobs.cancel("quality")
 
     def _choose(self, tool: Tool) -> None:
         self.state.tool = tool

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import Signal
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QHBoxLayout, QWidget
 
 from sepviewer.data.errors import Cancelled
@@ -61,6 +61,10 @@ class QualityPanel(QWidget):
         if not event.spontaneous():
             self.measure()
 
+    def hideEvent(self, event: QHideEvent) -> None:
+        if not event.spontaneous():
+            self._jobs.cancel("quality")
+
     def measure(self) -> None:
         self._jobs.cancel("quality")
         self._show(None)
@@ -71,6 +75,8 @@ class QualityPanel(QWidget):
 
     def _start(self, model: Model) -> None:
         state, truths = self._state, self._state.truths
+        if not self.isVisible():  # it was hidden while the model was being trained
+            return
         if truths:
             self.source.setText("Against the truth mask" + "s" * (len(truths) > 1))
             run = partial(score, model, [*truths], [*truths.values()], None)

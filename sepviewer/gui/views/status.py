@@ -39,7 +39,7 @@ class StatusBar(QStatusBar):
         for widget in (self.position, self.device):
             widget.setHidden(compact)
         self._delay = QTimer(self, singleShot=True, interval=_QUIET_MS)
-        self._delay.timeout.connect(self._running.show)
+        self._delay.timeout.connect(self._show_progress)
         self._fade = QTimer(self, singleShot=True, interval=15_000)
         self._fade.timeout.connect(self.message.clear)
         jobs.changed.connect(self._refresh)
@@ -49,15 +49,20 @@ class StatusBar(QStatusBar):
         self._fade.start()
 
     def _refresh(self) -> None:
-        if jobs := self._jobs.labelled:
-            self._activity.setText(f"{jobs[0].label}…")
-            self._bar.setMaximum(100 if jobs[0].fraction else 0)
-            self._bar.setValue(round(100 * jobs[0].fraction))
-            if self._running.isHidden() and not self._delay.isActive():
+        if self._jobs.labelled:
+            if not self._delay.isActive():
                 self._delay.start()
         else:
             self._delay.stop()
             self._running.hide()
+
+    def _show_progress(self) -> None:
+        """On a timer, since a progress bar repaints the window at once, and workers wait for it."""
+        for job in self._jobs.labelled[:1]:
+            self._activity.setText(f"{job.label}…")
+            self._bar.setMaximum(100 if job.fraction else 0)
+            self._bar.setValue(round(100 * job.fraction))
+            self._running.show()
 
     def _stop(self) -> None:
         for job in self._jobs.labelled[:1]:
