@@ -171,7 +171,7 @@ def figure_6_2():
         names = f"{count} dense, direct", f"{count} dense, by FFT", f"{rank} separable"
         panel.semilogy(sizes, times, "o-", label=names)
         panel.set(title="×".join(map(str, shape)), xlabel="Filter size", ylabel="s", xticks=sizes)
-        panel.legend()
+        panel.legend(loc="center right", bbox_to_anchor=(1, 0.62), fontsize="small")
     save(figure, "6_2")
 
 

@@ -73,7 +73,7 @@ class Walk:
         settle(self.window)
         widgets.QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         gc.collect()
-        pause(2)  # a window at rest gives freed memory back
+        pause(4)  # a window at rest gives freed memory back
         return psutil.Process().memory_info().rss / 1e6
 
     def _act(self):
