@@ -79,4 +79,5 @@ def test_examples_run_and_links_lead_somewhere(page, files, tmp_path, monkeypatc
         assert (page.parent / target).exists(), target
         if heading:
             headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text("utf-8"))
-            assert heading in [title.lower().replace(" ", "-") for title in headings], target
+            anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert heading in anchors, target

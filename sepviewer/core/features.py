@@ -36,6 +36,10 @@ LARGE_PIECES = ((1, 2048, 2048), (32, 256, 512))
 """For a device, in 2D and 3D."""
 
 
+def uses_fft(stages: Sequence[FeatureStage]) -> bool:
+    return any(isinstance(stage, DenseResponses | Flux) for stage in stages)
+
+
 class Features:
     """Feature stages, planned once. A table of features has a row for each, a column a pixel."""
 
@@ -49,8 +53,8 @@ class Features:
         self.margin = tuple(max(sizes) for sizes in zip(*(s.margin for s in stages), strict=True))
         self.scales = np.array([s for step in self._steps for s in step.scales] * channels, "f4")
         """The width of each feature, in pixels."""
-        by_fft = any(isinstance(stage, DenseResponses | Flux) for stage in stages)
-        self.piece = (_PIECES[by_fft] if engine.in_cache else LARGE_PIECES)[self.margin[0] > 0]
+        pieces = _PIECES[uses_fft(stages)] if engine.in_cache else LARGE_PIECES
+        self.piece = pieces[self.margin[0] > 0]
 
     def new_table(self, pixels: int) -> Floats:
         """Room for the features of that many pixels, with scratch rows below them."""

@@ -6,9 +6,9 @@ from typing import Any
 
 from sepviewer.core.classic_heads import forest_scores, logistic_scores
 from sepviewer.core.engine import NUMBA, Engine
+from sepviewer.core.features import uses_fft
 from sepviewer.data.heads import Forest, Logistic, Network, Pixelwise
 from sepviewer.data.model import ModelRecord
-from sepviewer.data.stages import DenseResponses, Flux
 
 
 def scorer_for(head: Pixelwise, engine: Engine = NUMBA) -> Callable[[Any, int], Any]:
@@ -22,5 +22,4 @@ def scorer_for(head: Pixelwise, engine: Engine = NUMBA) -> Callable[[Any, int], 
 
 def runs_on_devices(record: ModelRecord) -> bool:
     """The thesis's forests, regressions and FFT features have kernels for the CPU alone."""
-    by_fft = any(isinstance(stage, DenseResponses | Flux) for stage in record.features)
-    return not (by_fft or isinstance(record.head, Forest | Logistic))
+    return not (uses_fft(record.features) or isinstance(record.head, Forest | Logistic))

@@ -1,6 +1,7 @@
 """Starting the window, or saying why it cannot start."""
 
 import ctypes
+import gc
 import logging
 import logging.handlers
 import os
@@ -33,6 +34,7 @@ def run_window(paths: Sequence[Path]) -> int:
             QMessageBox.critical(None, "sepviewer", f"{reason}\n\n{_WITHOUT_WINDOW}")
         return _refuse(reason)
 
+    gc.disable()  # until `prepare` has the canvas: collecting would be a tenth of the start
     from sepviewer.gui import dialogs
     from sepviewer.gui.preparing import prepare
     from sepviewer.gui.window import MainWindow

@@ -1,5 +1,6 @@
 """What a new window gets ready behind the scenes, while its user chooses an image."""
 
+import gc
 import importlib
 import sys
 from functools import partial
@@ -25,7 +26,8 @@ def prepare(jobs: JobRunner, canvas: Canvas) -> None:
 
         with watching_compiler(compiled):
             warm_segmenting(job.progress)
-        importlib.import_module("scipy.optimize")  # or the first measurement waits for it
+        for library in ("pandas", "scipy.optimize"):  # or the first image and measurement wait
+            importlib.import_module(library)
         return bool(counts)
 
     def compile_the_rest(first_run: bool) -> None:
@@ -39,6 +41,7 @@ def prepare(jobs: JobRunner, canvas: Canvas) -> None:
 
     def start_canvas(_: None) -> None:
         canvas.start()
+        gc.enable()
         # A little later, so that an image which is being opened has the interpreter to itself.
         submit = partial(jobs.submit, "warm up", warm, compile_the_rest, label="Getting ready")
         QTimer.singleShot(_HEAD_START_MS, canvas, submit)

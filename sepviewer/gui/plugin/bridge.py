@@ -23,7 +23,7 @@ from sepviewer.gui.plugin.layers import (
 from sepviewer.gui.records import Document, Tool
 from sepviewer.gui.results import Results
 from sepviewer.gui.state import Workspace
-from sepviewer.gui.views.colours import class_colours, overlay_colours
+from sepviewer.gui.views.colours import fixed_colours, overlay_colours
 from sepviewer.workflows.viewing import View
 
 _MODES = {Tool.BRUSH: "paint", Tool.ERASER: "erase", Tool.FILL: "fill", Tool.PAN: "pan_zoom"}
@@ -185,7 +185,7 @@ class Bridge(QWidget):
     def _show_strokes(self) -> None:
         if (document := self.state.document) is None or not self.sources:
             return
-        layer, colours = self.strokes_layer, class_colours(self.state.classes)
+        layer, colours = self.strokes_layer, fixed_colours(self.state.classes)
         if layer is None or layer not in self.viewer.layers:
             data = PaintableStrokes(document.strokes, self.sources[0].ndim, self._rested.start)
             self.strokes_layer = layer = self.viewer.add_labels(
@@ -260,7 +260,7 @@ class Bridge(QWidget):
         if (document := self.state.document) and (result := document.result):
             source = self.sources[0]
             data = np.asarray(result).reshape(result.label_shape[-source.ndim :])
-            colours = class_colours([c for c in result.classes if c.number != result.background])
+            colours = fixed_colours([c for c in result.classes if c.number != result.background])
             self.viewer.add_labels(
                 data, name=f"{source.name} classes", colormap=colours, **placement_of(source)
             )

@@ -65,7 +65,8 @@ class Canvas(QWidget):
         self._qt_viewer.setAcceptDrops(False)
         self._qt_viewer.dims.hide()
         self.viewer.mouse_wheel_callbacks.clear()
-        self.viewer.scale_bar.visible = self.viewer.scale_bar.box = True
+        bar = self.viewer.canvas.overlays.scale_bar
+        bar.visible = bar.box = True
         self._camera = self.viewer.scene.camera
         for event in (self._camera.events.center, self._camera.events.zoom):
             event.connect(self._on_camera)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import napari
-import numpy as np
 
 from sepviewer.data.image import PixelClass
 from sepviewer.gui.state import Workspace
@@ -15,11 +14,20 @@ DOUBT = "#ff40c0"
 ERROR_CLASSES = (PixelClass(MISSED, "Missed", "#00ffff"), PixelClass(SPURIOUS, "Wrong", "#ff00ff"))
 
 
+def _colour_table(classes: Sequence[PixelClass]) -> list[str]:
+    colours = {MARK: "white"} | {entry.number: entry.colour for entry in classes}
+    return [colours.get(number, "transparent") for number in range(256)]
+
+
 def class_colours(classes: Sequence[PixelClass]) -> Any:
-    colours: dict[int | None, str] = {entry.number: entry.colour for entry in classes}
-    return napari.utils.DirectLabelColormap(
-        color_dict={None: "transparent", 0: "transparent", MARK: "white", **colours}
-    )
+    """A cycle as long as uint8, since napari compiles for a second to make a direct map."""
+    return napari.utils.CyclicLabelColormap(colors=_colour_table(classes))
+
+
+def fixed_colours(classes: Sequence[PixelClass]) -> Any:
+    """For a layer in napari's own window, whose controls offer to shuffle a cycle."""
+    table: dict[int | None, str] = dict(enumerate(_colour_table(classes)))
+    return napari.utils.DirectLabelColormap(color_dict={None: "transparent", **table})
 
 
 def shade_of(state: Workspace, style: Style) -> str:
@@ -37,5 +45,5 @@ def overlay_colours(state: Workspace, style: Style) -> Any:
     if style.is_shaded:
         return fading(shade_of(state, style))
     classes = ERROR_CLASSES if style is Style.ERRORS else state.classes
-    table = class_colours(classes).map(np.arange(256, dtype=np.uint8))
+    table = _colour_table(classes)
     return napari.utils.Colormap(table, name=f"classes {hash(classes)}", interpolation="zero")
