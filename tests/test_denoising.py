@@ -14,9 +14,12 @@ from skimage.restoration import denoise_nl_means
 import sepviewer as sv
 from sepviewer.core import collaboration, noise, patches, pursuit
 from sepviewer.core.patch_averaging import average_patches, error_bound
-from sepviewer.data.denoising import Noise
+from sepviewer.data.arrays import whole
+from sepviewer.data.denoising import Denoise, Noise
 from sepviewer.workflows import denoised_inputs
-from sepviewer.workflows.denoising_views import Comparison, compared, psnr
+from sepviewer.workflows.denoising import Denoiser
+from sepviewer.workflows.denoising_views import Comparison, LivePreview, compared, psnr
+from sepviewer.workflows.viewing import View
 
 WHITE = noise.variance_law(Noise(1.0), 1.0)
 
@@ -424,3 +427,17 @@ def test_the_command_denoises_resumes_and_shares_its_dictionary(run, scene, tmp_
     assert not list(tmp_path.glob("all/*denoised*"))
     run("train a.tif --labels strokes.tif --denoise -o m")
     assert "denoise" in run("info m --json")["stages"]
+
+
+@pytest.mark.parametrize("normal, depth", [(0, 70), (0, None), (2, 5), (None, None)])
+def test_the_preview_of_a_deep_stack_is_the_result_and_is_made_in_slabs(normal, depth):
+    image = sv.Image.from_array(photons(3 + 30 * glow((200, 32, 32))), "ZYX")
+    denoiser, everything = Denoiser(image, Denoise()), whole(image.volume_shape)
+    result = denoiser.region(0, 0, everything)
+    region, depths = denoiser.region, []
+    denoiser.region = lambda *at: depths.append(len(clean := region(*at))) or clean
+    view = View.flat(image, 0, normal, depth, everything) if normal is not None else None
+    preview = LivePreview(denoiser, view := view or View.volume(image, 0), 1)
+    assert preview.render(everything, lambda _: None, sv.Progress())
+    np.testing.assert_allclose(preview.picture[0], view.flatten(result[view.box]), atol=1)
+    assert max(depths) < 200

@@ -9,6 +9,7 @@ from cells import field, forms
 
 import sepviewer as sv
 from sepviewer.data.examples import Example, SorterRecord, object_class
+from sepviewer.workflows.object_views import least_certain
 from sepviewer.workflows.portraits import portraits_of
 
 SHAPES = ("crescent", "rod", "star")
@@ -89,3 +90,11 @@ def test_folders_of_pictures_teach_the_commands(run):
     run("predict cells.svmodel cells.tif -o out --measure --table csv --smallest 9 --sorter taught")
     assert pd.read_csv("out/measurements_summary.csv").count_star.item() == 4
     assert "folder of images for each" in run("objects new/rod", 1)
+
+
+def test_a_large_thin_object_can_be_seen_in_the_gallery():
+    sorter, mask = taught(*scene(forms(*SHAPES), 1), 1), np.zeros((600, 600), np.uint8)
+    mask[300, 20:580] = mask[20:580, 300] = 1
+    found = sorter.sort(sv.measure(mask, sv.Image.from_array(50 * mask, "YX", (1, 1, 1))))
+    [(_, _, picture)] = least_certain(found, found.objects.object_class[0], 1, 56)
+    assert picture.max() > 100

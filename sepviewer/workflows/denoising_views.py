@@ -19,7 +19,7 @@ from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.tiling import run_tiles
 from sepviewer.workflows.viewing import View
 
-_TILE_SIDE = 256
+_TILE_SIDE, _SLAB = 256, 128
 _MOST_PREVIEWED = 2**25
 _SHOWN_A_SECOND = 2**23  # pixels; drawing more would take the time of denoising them
 _JUDGED = (1, 512, 512), (16, 160, 160)
@@ -72,14 +72,11 @@ class LivePreview:
         wanted = order[: max(1, _MOST_PREVIEWED // voxels)]
 
         def fill(corner: tuple[int, ...]) -> None:
-            box = tuple(
-                map(slice, corner, np.minimum(np.add(corner, self._most), view.stops).tolist())
-            )
-            if shared := overlap(view.box, box):
-                place = tuple(shared[0][axis] for axis in view.axes)
-                for channel, picture in enumerate(self.picture):
-                    clean = self.denoiser.region(view.frame, channel, box)
-                    picture[place] = view.flatten(clean[shared[1]])
+            stops = np.minimum(np.add(corner, self._most), view.stops).tolist()
+            for top in range(corner[0], stops[0], _SLAB):
+                progress.check()
+                bottom = min(top + _SLAB, stops[0])
+                self._add((slice(top, bottom), *map(slice, corner[1:], stops[1:])))
             self._done.add(corner)
             if time.monotonic() > self._next_showing:
                 self._next_showing = time.monotonic() + self.picture.size / _SHOWN_A_SECOND
@@ -89,6 +86,14 @@ class LivePreview:
         run_tiles(fill, waiting, progress=progress)
         show(self.picture)
         return len(wanted) == len(order)
+
+    def _add(self, box: Box) -> None:
+        view = self.view
+        if shared := overlap(view.box, box):
+            for channel, picture in enumerate(self.picture):
+                clean = self.denoiser.region(view.frame, channel, box)
+                target = picture[tuple(shared[0][axis] for axis in view.axes)]
+                np.fmax(target, view.flatten(clean[shared[1]]), out=target)
 
 
 def compared(

@@ -87,6 +87,8 @@ def _thumbnails(portraits: Portraits, largest: float, side: int) -> Array:
     """uint8 (n, side, side) pictures, in which a radius of `largest` pixels fills the square."""
     cover, patterns = portraits.pictures[:, 0], portraits.pictures[:, 1:]
     shades = 0.6 * cover + (0.2 * patterns.mean(axis=1) if portraits.channels else 0.3 * cover)
+    # Thin branches cover only a small part of any pixel of a crop.
+    shades /= np.maximum(cover.max(axis=(1, 2, 3), keepdims=True), 1e-6)
     pictures = np.zeros((len(portraits), side, side), np.float32)
     for picture, shade, radius in zip(
         pictures, shades.max(axis=1), portraits.figures[:, PIXELS], strict=True

@@ -166,6 +166,7 @@ def test_clicked_classes_reach_the_table_the_project_and_a_batch(
         "2 of 2" in page.checks.verdict.text() and len(page.checks.accuracy.numbers["Right"][0]) > 4
     )
     page.checks.setCurrentIndex(1)
+    settle(window)
     assert page.checks.atoms.mosaic.filters.shape == (36, 20, 20)
     click_at(window, *centres[truth == 2][0])  # takes the only star back
     assert window.state.found.object_classes == ("Kind 1", "Kind 2")

@@ -97,11 +97,17 @@ class SorterPanel(QTabWidget):
     def _show_atoms(self) -> None:
         sorter, kind = self._state.sorter, self._state.selected_kind
         numbers = [entry.number for entry in sorter.classes] if sorter else []
+        self._jobs.cancel("atoms")
         self.atoms.image.setVisible(kind in numbers)
         self._atoms_of.setText("The chosen class has a dictionary once two classes have examples.")
         if sorter and kind in numbers and self.currentIndex() == 1:
-            self.atoms.show_mosaic(mosaic(atom_pictures(sorter.dictionaries[numbers.index(kind)])))
-            name = sorter.classes[numbers.index(kind)].name
+            index = numbers.index(kind)
+            self._jobs.submit(
+                "atoms",
+                lambda _: mosaic(atom_pictures(sorter.dictionaries[index])),
+                self.atoms.show_mosaic,
+            )
+            name = sorter.classes[index].name
             self._atoms_of.setText(f"The patterns of “{name}”, with the most used at top left.")
 
     def _show_checks(self, checks: tuple[Sorter, Array, dict[float, float]]) -> None:
@@ -142,7 +148,6 @@ def _grid() -> QTableWidget:
 
 
 def _doubtful(found: Measurement, sorter: Sorter) -> dict[str, list[Any]]:
-
     return {
         f"{entry.name} ({np.sum(found.objects['object_class'] == entry.name):,})": least_certain(
             found, entry.name, _SHOWN, _SIDE
@@ -152,7 +157,6 @@ def _doubtful(found: Measurement, sorter: Sorter) -> dict[str, list[Any]]:
 
 
 def _checks(sorter: Sorter, job: Job) -> tuple[Sorter, Array, dict[float, float]]:
-
     shares, counts = sorted({*SPARSITIES, sorter.record.sparsity}), {}
     for done, share in enumerate(shares):
         counts[share] = sorter.confusion(
