@@ -15,7 +15,7 @@ from sepviewer.gui.views.controls import Choice, form
 from sepviewer.gui.views.page import Page
 from sepviewer.gui.views.status import StatusBar
 
-_ROOM_FOR_NUMBERS = "NumberSlider QSpinBox { min-width: 70px; max-width: 70px; padding: 1px 4px; }"
+_ROOM_FOR_NUMBERS = "NumberSlider QSpinBox { min-width: 96px; max-width: 96px; padding: 1px 0; }"
 
 
 class _Panel(QWidget):
@@ -28,7 +28,9 @@ class _Panel(QWidget):
         status = StatusBar(bridge.jobs, compact=True)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(4, 4, 4, 0)
-        for widget in (form({"Image": self.layer}), page, status):
+        source = form({"Image": self.layer})
+        source.setContentsMargins(8, 0, 12, 0)
+        for widget in (source, page, status):
             layout.addWidget(widget, int(widget is page))
         self._plots = QSplitter(childrenCollapsible=False)
         self._plots.setMinimumHeight(230)
