@@ -97,7 +97,7 @@ def ways_to_correlate():
     count, rows = noisy.size // 2, rng.random((256, 64), np.float32)
     dense, out = pursuit.make_coder(bank.filters), np.empty((256, 256), np.float32)
     header("Rank", "Dense atoms, ms", "Patches × separable filters × weights", "Convolving first")
-    for rank in (9, 16, 25, 36, 49):
+    for rank in (9, 16, 25, 36, 40):
         found = sv.separate(bank, rank)
         coder = pursuit.make_coder(outer_products(found.factors), found.weights)
         plan, part = plan_filters(found.factors), np.empty((256, rank), np.float32)

@@ -1,7 +1,7 @@
 """Time every feature through the API, the command line and the window. It needs a display.
 
 The inputs are awkward on purpose, and no default was chosen on them. Run it twice after a change
-to the code, since the first run compiles.
+to the code, since the first run compiles. `--no-start-up` leaves out the first table.
 """
 
 import json
@@ -165,7 +165,7 @@ def python(*words):
     return subprocess.run([sys.executable, *words], check=True, stdout=subprocess.PIPE).stdout
 
 
-# Each program ends once its window has been painted or, given a file, shows that.
+# Each program ends once it has painted its window; ours waits for a condition first.
 OURS = """
 import os, sys
 from PySide6.QtCore import QTimer
@@ -173,7 +173,7 @@ from sepviewer.gui.application import run_window, start_application
 application = start_application()
 def poll():
     for window in application.topLevelWidgets():
-        if hasattr(window, "state") and (window.state.view or not sys.argv[1:]):
+        if hasattr(window, "state") and {ready}:
             window.repaint()
             os._exit(0)
 timer = QTimer(interval=5, timeout=poll)
@@ -193,8 +193,13 @@ os._exit(0)
 def start_up():
     sv.write_image("b.tif", np.random.default_rng(0).integers(4000, size=(509, 611), dtype="u2"))
     header("Start-up", "s", "Bare napari, s", "Ratio")
-    for name, files in (("To the window", []), ("To an image in it", ["b.tif"])):
-        ours, theirs = fastest(*(partial(python, "-c", code, *files) for code in (OURS, NAPARI)))
+    for name, ready, files in (
+        ("To the window", "True", []),
+        ("To the canvas behind it", "window.viewport.canvas.viewer", []),
+        ("To an image in it", "window.state.view", ["b.tif"]),
+    ):
+        programs = OURS.format(ready=ready), NAPARI
+        ours, theirs = fastest(*(partial(python, "-c", code, *files) for code in programs))
         row(name, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}")
     row("`--help`", f"{fastest(partial(python, '-m', 'sepviewer', '--help'))[0]:.2f}", "", "")
     with mock.patch.dict(os.environ, NUMBA_CACHE_DIR="cache"):
@@ -209,6 +214,15 @@ def start_up():
         row("First run: compiling the rest", f"{rest:.0f}", "", "")
 
 
+def report(results):
+    def cell(feature, ways):
+        return " / ".join(f"{times[feature]:.2f}" if feature in times else "–" for times in ways)
+
+    header("s: API / window / command", *results)
+    for feature in FEATURES:
+        row(feature, *(cell(feature, ways) for ways in results.values()))
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, driving.own_folders(Path(scratch)):
         os.chdir(scratch)
@@ -216,18 +230,15 @@ if __name__ == "__main__":
             start_up()
         window = MainWindow()
         window.show()
-        header("s", "Way", *FEATURES)
+        results = {}
         # The first is done twice, since the first time loads libraries and kernels.
         for index, (title, case) in enumerate([next(iter(INPUTS.items())), *INPUTS.items()]):
             (folder := Path(scratch, str(index))).mkdir()
             os.chdir(folder)
             make_files(*case)
             refines = index == 1  # it goes by the clock, so one input shows its overhead
-            ways = {"API": by_api, "Window": partial(by_window, window), "Command": by_command}
-            for way, run in list(ways.items())[: 3 if index else 2]:
-                times = run(refines)
-                if index:
-                    cells = (f"{times[name]:.2f}" if name in times else "" for name in FEATURES)
-                    row(title * (way == "API"), way, *cells)
+            ways = by_api, partial(by_window, window), by_command
+            results[title] = [run(refines) for run in ways[: 3 if index else 2]]
+        report(results)
         window.shut_down()
         os.chdir(Path(__file__).parent)

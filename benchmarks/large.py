@@ -1,4 +1,4 @@
-"""Segmenting and measuring on disk: time and peak memory. Needs Linux, and 7 GB in TMPDIR."""
+"""Large jobs on disk: time and peak memory. Needs Linux, and 7 GB in TMPDIR."""
 
 import math
 import multiprocessing
@@ -11,6 +11,7 @@ import numpy as np
 from common import Repeated, header, read, row, tasks, timed
 
 import sepviewer as sv
+from sepviewer.workflows.samples import neuron_sample
 
 CASES = [
     ("fibres", (195, 1024, 1024), True),
@@ -63,6 +64,24 @@ def measure(folder, task, shape, in_memory):
     row(size, "memory" if in_memory else "disk", *figures, *measured)
 
 
+def denoise(folder):
+    image = sv.read_image(folder / "image.tif")
+    sv.denoise(np.asarray(image.data[0, 0, :20, :64, :64]))  # loads the kernels
+    return timed(lambda: sv.denoise(image, out=folder / "out.tif"))[0], peak_memory()
+
+
+def denoising(folder):
+    header("Denoising, from and to disk", "s", "Million voxels a second", "Peak memory, GB")
+    small = neuron_sample().image
+    pixels = np.asarray(small)[0, 0]
+    for shape in ((64, 512, 512), (640, 512, 512), (1, 4000, 4000), (1, 4000, 40_000)):
+        large = sv.Image.from_array(Repeated(pixels, shape), "ZYX", small.spacing)
+        sv.write_image(folder / "image.tif", large)
+        seconds, peak = in_a_new_process(denoise, folder)
+        figures = f"{seconds:.0f}", f"{math.prod(shape) / seconds / 1e6:.1f}", f"{peak / 1e9:.2f}"
+        row("×".join(map(str, shape)), *figures)
+
+
 if __name__ == "__main__":
     header(
         "Image",
@@ -77,3 +96,5 @@ if __name__ == "__main__":
     for case in CASES:
         with tempfile.TemporaryDirectory() as name:
             measure(Path(name), *case)
+    with tempfile.TemporaryDirectory() as name:
+        denoising(Path(name))

@@ -18,6 +18,7 @@ MOST_ATOMS = 16
 _INDEX_MASK = 4095  # an atom's number rides in the low bits of its score
 _DEPENDENT = 1e-3  # an atom this little outside the span of those chosen is passed over
 _BATCH = 32
+_WORTH_MIXING = 0.8  # two thin products are slower, for each multiplication, than one wide one
 
 
 class Coder(NamedTuple):
@@ -54,7 +55,7 @@ def make_coder(filters: Array, weights: Array | None = None) -> Coder:
     atoms = (dense * scales).astype(np.float32)
     analysis, gram = np.ascontiguousarray(atoms.T), np.empty((len(atoms),) * 2, np.float32)
     multiply(atoms, analysis, gram)
-    if weights is None or len(rows) * sum(atoms.shape) >= atoms.size:
+    if weights is None or len(rows) * sum(atoms.shape) >= _WORTH_MIXING * atoms.size:
         return Coder(atoms, gram, analysis, np.empty((0, 0), np.float32))
     factors = (np.ascontiguousarray(part.T, np.float32) for part in (rows, weights * scales))
     return Coder(atoms, gram, *factors)
