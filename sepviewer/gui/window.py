@@ -33,6 +33,8 @@ from sepviewer.gui.views.viewport import Viewport
 from sepviewer.gui.views.welcome import Welcome
 from sepviewer.io.projects import is_project
 
+_FRAME = QSize(8, 36)  # the system adds a title bar, whose size is unknown until the window shows
+
 
 class MainWindow(QMainWindow):
     def __init__(self) -> None:
@@ -82,7 +84,7 @@ class MainWindow(QMainWindow):
         state.events.model.connect(self._show_device)
         state.events.dark.connect(self._show_theme)
         self._show_theme()
-        self.resize(self.screen().availableSize().boundedTo(QSize(1500, 900)))
+        self.resize((self.screen().availableSize() - _FRAME).boundedTo(QSize(1500, 900)))
         recall(self, state)
         self._show_step()
         self._show_document()

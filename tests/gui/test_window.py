@@ -138,3 +138,7 @@ def test_without_opengl_there_is_a_plain_explanation():
     )
     assert done.returncode == 1
     assert "needs OpenGL" in done.stderr
+
+
+def test_a_new_window_leaves_room_for_its_title_bar(window):
+    assert window.height() + 30 <= window.screen().availableSize().height()
