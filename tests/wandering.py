@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import logging
 import sys
 import tempfile
@@ -194,6 +195,9 @@ if __name__ == "__main__":
     from sepviewer.gui.window import MainWindow
 
     total, seed = map(int, [*sys.argv[1:], 0][:2])
+    # Loaded when a feature first needs them, their 300 MB would look like growth.
+    for library in ("torch", "sklearn.ensemble"):
+        importlib.import_module(library)
     with tempfile.TemporaryDirectory() as home, own_folders(Path(home)):
         application, folder = start_application(), Path(home, "files")
         folder.mkdir()

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
+from sepviewer.gui.heap import share_one_heap
 from sepviewer.io.resources import resource
 
 _WITHOUT_WINDOW = "The commands work without a window: see sepviewer --help."
@@ -63,6 +64,7 @@ def run_window(paths: Sequence[Path]) -> int:
 
 
 def start_application() -> Any:
+    share_one_heap()
     # napari and pyqtgraph would otherwise take whichever Qt binding they find first.
     os.environ["QT_API"], os.environ["PYQTGRAPH_QT_LIB"] = "pyside6", "PySide6"
     import napari  # noqa: F401  # its top level is light, and chooses between Wayland and X11
