@@ -436,8 +436,9 @@ def test_the_preview_of_a_deep_stack_is_the_result_and_is_made_in_slabs(normal, 
     result = denoiser.region(0, 0, everything)
     region, depths = denoiser.region, []
     denoiser.region = lambda *at: depths.append(len(clean := region(*at))) or clean
-    view = View.flat(image, 0, normal, depth, everything) if normal is not None else None
-    preview = LivePreview(denoiser, view := view or View.volume(image, 0), 1)
+    is_volume = normal is None
+    view = View.volume(image, 0) if is_volume else View.flat(image, 0, normal, depth, everything)
+    preview = LivePreview(denoiser, view, 1)
     assert preview.render(everything, lambda _: None, sv.Progress())
     np.testing.assert_allclose(preview.picture[0], view.flatten(result[view.box]), atol=1)
     assert max(depths) < 200

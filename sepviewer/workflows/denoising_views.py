@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sepviewer.data.arrays import Array, Box, Floats, describe_shape, overlap
+from sepviewer.data.arrays import Array, Box, Floats, describe_shape
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.workflows.denoising import Denoiser, full_rank
@@ -75,8 +75,9 @@ class LivePreview:
             stops = np.minimum(np.add(corner, self._most), view.stops).tolist()
             for top in range(corner[0], stops[0], _SLAB):
                 progress.check()
-                bottom = min(top + _SLAB, stops[0])
-                self._add((slice(top, bottom), *map(slice, corner[1:], stops[1:])))
+                box = slice(top, min(top + _SLAB, stops[0])), *map(slice, corner[1:], stops[1:])
+                for channel, picture in enumerate(self.picture):
+                    view.merge(picture, self.denoiser.region(view.frame, channel, box), box)
             self._done.add(corner)
             if time.monotonic() > self._next_showing:
                 self._next_showing = time.monotonic() + self.picture.size / _SHOWN_A_SECOND
@@ -86,14 +87,6 @@ class LivePreview:
         run_tiles(fill, waiting, progress=progress)
         show(self.picture)
         return len(wanted) == len(order)
-
-    def _add(self, box: Box) -> None:
-        view = self.view
-        if shared := overlap(view.box, box):
-            for channel, picture in enumerate(self.picture):
-                clean = self.denoiser.region(view.frame, channel, box)
-                target = picture[tuple(shared[0][axis] for axis in view.axes)]
-                np.fmax(target, view.flatten(clean[shared[1]]), out=target)
 
 
 def compared(

@@ -82,10 +82,10 @@ class View:
         return block if self.normal is None else np.fmax.reduce(block, axis=self.normal - 3)
 
     def merge(self, picture: Array, block: Array, box: Box) -> None:
-        """Add the values of a box of the image to a picture of this view that began as zeros."""
+        """Add the values of a box of the image to a picture of this view, begun as zeros or NaN."""
         if shared := overlap(self.box, box):
             target = picture[tuple(shared[0][axis] for axis in self.axes)]
-            np.maximum(target, self.flatten(block[shared[1]]), out=target)
+            np.fmax(target, self.flatten(block[shared[1]]), out=target)
 
 
 def voxel_size(image: Image) -> tuple[float, ...]:

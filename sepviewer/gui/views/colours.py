@@ -14,9 +14,14 @@ DOUBT = "#ff40c0"
 ERROR_CLASSES = (PixelClass(MISSED, "Missed", "#00ffff"), PixelClass(SPURIOUS, "Wrong", "#ff00ff"))
 
 
+def _colours_by_number(classes: Sequence[PixelClass]) -> dict[int | None, str]:
+    own: dict[int | None, str] = {entry.number: entry.colour for entry in classes}
+    return {None: "transparent", 0: "transparent", MARK: "white", **own}
+
+
 def _colour_table(classes: Sequence[PixelClass]) -> list[str]:
-    colours = {MARK: "white"} | {entry.number: entry.colour for entry in classes}
-    return [colours.get(number, "transparent") for number in range(256)]
+    colours = _colours_by_number(classes)
+    return [colours.get(number, colours[None]) for number in range(256)]
 
 
 def class_colours(classes: Sequence[PixelClass]) -> Any:
@@ -26,8 +31,7 @@ def class_colours(classes: Sequence[PixelClass]) -> Any:
 
 def fixed_colours(classes: Sequence[PixelClass]) -> Any:
     """For a layer in napari's own window, whose controls offer to shuffle a cycle."""
-    table: dict[int | None, str] = dict(enumerate(_colour_table(classes)))
-    return napari.utils.DirectLabelColormap(color_dict={None: "transparent", **table})
+    return napari.utils.DirectLabelColormap(color_dict=_colours_by_number(classes))
 
 
 def shade_of(state: Workspace, style: Style) -> str:
