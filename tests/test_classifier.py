@@ -267,7 +267,7 @@ def test_mismatches_are_refused_with_both_counts(model, scene):
     )
     with pytest.raises(sv.SepviewerError, match=r"3 channels, .* 1 channel"):
         model.segment(colour)
-    with pytest.raises(sv.SepviewerError, match=r"has 1, .* has 3"):
+    with pytest.raises(sv.SepviewerError, match=r"has 3 channels, .* has 1 channel"):
         sv.train([scene[0], colour], [strokes, strokes])
     with pytest.raises(sv.SepviewerError, match=r"is 1, but there are 2"):
         sv.train([scene[0], scene[0]], [strokes])

@@ -391,7 +391,7 @@ def test_denoising_while_training_equals_denoising_first(faint, monkeypatch, mos
         sv.train([sv.denoise(pixels)], [strokes]),
         sv.train([pixels], [strokes], denoise=True),
     )
-    assert first.provenance == during.provenance
+    np.testing.assert_allclose(first.predict(pixels), during.predict(pixels), atol=1e-5)
     refined = sv.refine(during, [pixels], [strokes], seconds=0.5)
     assert refined.record.denoise == sv.Denoise()
 

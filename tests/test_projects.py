@@ -191,7 +191,8 @@ def test_a_refined_model_of_format_2_opens_whole():
         sv.read_image(STORED / "format_1.tif")
     )
     expected = np.load(STORED / "format_2_probabilities.npy")
-    np.testing.assert_allclose(pixels_of(found)[1], expected, atol=2e-3)
+    # Its release evened out each image, which moved this one's scale by 0.2 %.
+    np.testing.assert_allclose(pixels_of(found)[1], expected, atol=5e-3)
 
 
 def test_files_of_format_3_open_whole():

@@ -7,10 +7,15 @@ from typing import TYPE_CHECKING
 
 import sepviewer as sv
 from sepviewer.cli import common
-from sepviewer.data.errors import VoxelSizeError
+from sepviewer.data.errors import ChannelNamesError, VoxelSizeError
 
 if TYPE_CHECKING:
     from sepviewer.workflows.batch import BatchSettings
+
+_REMEDIES: dict[type, str] = {
+    VoxelSizeError: " (--ignore-voxel-size)",
+    ChannelNamesError: " (--ignore-channel-names)",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +53,7 @@ def run(
             verb = "Already done:" if outcome.resumed else "Saved"
             lines += [f"{verb} {outcome.output}", *(f"  {note}" for note in outcome.notes)]
         else:
-            remedy = " (--ignore-voxel-size)" * isinstance(outcome.error, VoxelSizeError)
-            errors.append(f"{outcome.error}{remedy}")
+            errors.append(f"{outcome.error}{_REMEDIES.get(type(outcome.error), '')}")
             results.append({"image": outcome.image, "error": errors[-1]})
     return common.Report(
         {"results": results, "seconds": time.perf_counter() - start}, lines, errors

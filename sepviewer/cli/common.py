@@ -106,10 +106,17 @@ def add_memory(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_ignore_channel_names(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ignore-channel-names", action="store_true", help="take channels by their position"
+    )
+
+
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ignore-voxel-size", action="store_true", help="never resample to the model's voxel size"
     )
+    add_ignore_channel_names(parser)
     parser.add_argument(
         "--sensitivity",
         type=_sensitivity,
@@ -123,6 +130,7 @@ def open_model(options: argparse.Namespace, record: "ModelRecord | None" = None)
     """`record` is the model, if its file has been read already."""
     model = sv.Model(record) if record else sv.load_model(options.model)
     model = model.with_sensitivity(dict(options.sensitivity or ()))
+    model = model.without_channel_names() if options.ignore_channel_names else model
     return model.without_voxel_size() if options.ignore_voxel_size else model
 
 

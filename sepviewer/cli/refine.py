@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--seconds", type=float, default=60, help="default: 60; Ctrl+C stops sooner"
     )
     parser.add_argument("--seed", type=int, default=0)
+    common.add_ignore_channel_names(parser)
     common.add_image_options(parser)
     common.add_device(parser)
     common.add_threads(parser)
@@ -28,6 +29,7 @@ def run(options: argparse.Namespace) -> common.Report:
     check_model_name(options.output)
     images, labels = common.open_labelled(options, options.model)
     model, last = sv.load_model(options.model), None
+    model = model.without_channel_names() if options.ignore_channel_names else model
     strokes = labels_as_strokes(images, *map(labels.get, ("strokes", "masks", "within")))
     chosen = {name: getattr(options, name) for name in ("seed", "device", "threads")}
     try:

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--dimensions", type=int, help="2 for features slice by slice, or 3")
     parser.add_argument(
-        "--same-scale", action="store_true", help="scale every image as the training images"
+        "--same-scale", action="store_true", help="brightness is the signal: never rescale"
     )
     parser.add_argument(
         "--directional", action="store_true", help="let classes depend on their direction"
@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--head", help="network (default), forest or logistic")
     parser.add_argument("--bank", type=Path, help=common.BANK_HELP)
+    common.add_ignore_channel_names(parser)
     common.add_bank_options(parser)
     common.add_image_options(parser)
     common.add_threads(parser)

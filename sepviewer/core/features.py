@@ -18,7 +18,7 @@ from sepviewer.core.invariants import (
     fill_invariants,
     smoothing_factors,
 )
-from sepviewer.data.arrays import Box, Floats, box_shape
+from sepviewer.data.arrays import Box, Floats, box_shape, whole
 from sepviewer.data.stages import (
     DenseResponses,
     FeatureStage,
@@ -62,6 +62,12 @@ class Features:
         # Rows an odd number of cache lines apart do not evict each other.
         width = 16 * (-(-pixels // 16) | 1)
         return self._engine.empty((rows, width))
+
+    def of_ones(self) -> Floats:
+        """One channel's features of a constant image: how each follows an offset."""
+        ones = np.ones([1 + 2 * reach for reach in self.margin], np.float32)
+        filled = self.fill(self.prepare([ones]), whole((1, 1, 1)), self.new_table(1))
+        return filled[: sum(self._counts), 0].copy()
 
     def prepare(self, block: Iterable[Floats]) -> list[list[Any]]:
         """Do the work that all pieces of a (C, Z, Y, X) block share. It includes `margin`."""

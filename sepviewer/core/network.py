@@ -11,15 +11,15 @@ from sepviewer.core.simd import multiply
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.heads import Network
 
-_BATCH = 512
+BATCH = 512
 _RATE = 0.01
-_STEPS, _MOST_STEPS, _PILOT_STEPS = 400, 4000, 100
+_STEPS, _MOST_STEPS, PILOT_STEPS = 400, 4000, 100
 _INPUT_NOISE = 0.2
 _WEIGHT_DECAY = 5e-4
 _SELECTION = 1.2e-3  # group lasso on each feature's weights, for each pixel of its scale
 _FEW_LABELS = 8000  # the three figures above suit this many labelled pixels
 _DAB = 600
-_CHANNEL_TOLERANCE, _NEGLIGIBLE_LOSS = 0.03, 0.002
+_CHANNEL_TOLERANCE, _NEGLIGIBLE_LOSS = 0.03, 0.006
 _CHUNK = 64  # pixels whose inputs and hidden units stay in the first-level cache
 
 
@@ -75,13 +75,13 @@ def useful_channels(
 
     The others would cost time, and with few strokes they mostly add noise.
     """
-    sample = balanced_draws(numbers, weights, 8 * _BATCH)
+    sample = balanced_draws(numbers, weights, 8 * BATCH)
     by_channel, classes = rows[sample].reshape(len(sample), channels, -1), numbers[sample]
 
     def trial(chosen: Array) -> tuple[float, Network]:
         table = by_channel.take(chosen, axis=1).reshape(len(sample), -1)
         each = np.full(len(sample), weights.sum() / len(sample))
-        *_, fit = fit_network(table, classes, each, scales[: table.shape[1]], seed, _PILOT_STEPS)
+        *_, fit = fit_network(table, classes, each, scales[: table.shape[1]], seed, PILOT_STEPS)
         chances = softmax(Scorer(fit)(table.T, len(table)))
         right = chances[np.searchsorted(fit.numbers, classes), np.arange(len(table))]
         return float(-np.log(right + 1e-6).mean()), fit
@@ -115,14 +115,14 @@ def fit_network(
     hidden = (32,) if caution > 0.25 else (64, 32)
     steps = steps or min(_MOST_STEPS, _STEPS * round(max(1, 0.5 / caution)))
     classes, targets = np.unique(numbers, return_inverse=True)
-    draws = rng.permutation(balanced_draws(numbers, weights, steps * _BATCH)).reshape(steps, -1)
+    draws = rng.permutation(balanced_draws(numbers, weights, steps * BATCH)).reshape(steps, -1)
 
     typical = rows[draws[:16].ravel()]
     centre = typical.mean(axis=0)
     # The floor keeps a feature that is only rounding error from being magnified.
     spread = np.maximum(typical.std(axis=0), np.float32(1e-4))
     scaling = np.array([centre, 1 / spread])
-    noise = rng.standard_normal((8 * _BATCH, len(centre)), np.float32)
+    noise = rng.standard_normal((8 * BATCH, len(centre)), np.float32)
     noise *= _INPUT_NOISE * min(1.0, caution) ** 0.5
 
     sizes = (len(centre), *hidden, len(classes))
@@ -132,9 +132,9 @@ def fit_network(
     for layer in layers:
         layer[:, :-1] = rng.standard_normal(layer[:, :-1].shape) / np.sqrt(layer.shape[1])
 
-    inputs, first = np.empty((_BATCH, len(centre)), np.float32), layers[0][:, :-1]
+    inputs, first = np.empty((BATCH, len(centre)), np.float32), layers[0][:, :-1]
     selection = caution * _SELECTION * scales
-    starts = rng.integers(len(noise) - _BATCH, size=steps)
+    starts = rng.integers(len(noise) - BATCH, size=steps)
     for step, (batch, start) in enumerate(zip(draws, starts, strict=True), 1):
         _gather(rows, batch, scaling, noise[start:], inputs)
         backpropagate(layers, inputs, targets[batch], gradients)

@@ -11,6 +11,7 @@ import numpy as np
 from sepviewer.data.arrays import Array
 
 _LEAD_SHARE = 0.35
+_MOST_HOLD = 3.0  # a lead grows with brightness, so more would erase the dimmer objects whole
 _RARITY = (0.7, 2.0)  # log-odds against the commonest class at which the shift starts, and is full
 _ROUNDS = 10
 _PRIOR_SHARE = 0.9  # F is highest a little on the generous side of the Bayes decision
@@ -27,7 +28,8 @@ def shifts_from_strokes(painted: Array, targets: Array, anywhere: Array, backgro
     for _ in range(_ROUNDS):
         winners = (anywhere + shifts[:, None]).argmax(axis=0)
         counts = np.bincount(winners, minlength=len(holds)) + 1
-        shifts = (shifts - holds * np.interp(np.log(counts.max() / counts), _RARITY, (0, 1))) / 2
+        rarity = np.interp(np.log(counts.max() / counts), _RARITY, (0, 1))
+        shifts = (shifts - np.minimum(holds * rarity, _MOST_HOLD)) / 2
     return shifts
 
 

@@ -9,6 +9,10 @@ class VoxelSizeError(SepviewerError):
     """An image's voxel size is too far from a model's to resample; ignoring it is the remedy."""
 
 
+class ChannelNamesError(SepviewerError):
+    """An image's channels are named otherwise than a model's; ignoring the names is a remedy."""
+
+
 class AmbiguousBank(SepviewerError):
     """A bank file can be read in several ways, and the user has to choose."""
 

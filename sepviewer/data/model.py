@@ -27,12 +27,16 @@ _ORDER: tuple[tuple[Any, int, int], ...] = (
 
 @dataclass(frozen=True, eq=False)
 class ModelRecord:
-    """The feature stages work side by side on each channel; the others follow one another."""
+    """The feature stages work side by side on each channel; the others follow one another.
+
+    `channel_names` are those of the training images, with "" for a channel that was left out.
+    """
 
     classes: tuple[PixelClass, ...]
     background: int
     channels: int
     stages: tuple[Stage, ...]
+    channel_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         groups = [self._of(kind) for kind, _, _ in _ORDER]
@@ -40,7 +44,9 @@ class ModelRecord:
         require(counted and sum(groups, ()) == self.stages, "its stages are out of order")
         used = [levels.channel for levels in self.normalise.levels]
         valid = 0 < len(used) <= MAX_CHANNELS and all(0 <= c < self.channels for c in used)
-        require(valid, "its channels are invalid")
+        names = self.channel_names
+        named = not names or (valid and len(names) == self.channels and all(names[c] for c in used))
+        require(valid and named, "its channels are invalid")
         count = len(used) * sum(stage.per_channel for stage in self.features)
         if isinstance(self.head, Stack):
             count = 0 if self.features else len(used)

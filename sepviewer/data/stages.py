@@ -25,11 +25,30 @@ class Pointwise:
 
 
 @dataclass(frozen=True)
+class Background:
+    """A channel's background in training, by which another gain or bit depth is recognised.
+
+    `level`, `noise` and `faint`, the contrast of faint structures, are in the image's units.
+    `bright` says that the structures were darker than it, as in transmitted light.
+    """
+
+    level: float
+    noise: float
+    faint: float
+    bright: bool
+    pixel_type: str
+
+    def __post_init__(self) -> None:
+        finite = all(map(math.isfinite, (self.level, self.noise, self.faint)))
+        require(finite, "its intensity levels are invalid")
+
+
+@dataclass(frozen=True)
 class ChannelLevels:
     """How one channel looked in training.
 
-    `offset` and `scale` are in the image's units, `median` and `noise` in normalised ones.
-    `distinct` says that its detail was objects, which Gaussian noise could not pass for.
+    `offset` and `scale` are in the image's units, and `noise` and `median`, that of the painted
+    background, in normalised ones.
     """
 
     channel: int
@@ -37,7 +56,7 @@ class ChannelLevels:
     scale: float
     median: float
     noise: float
-    distinct: bool = False
+    background: Background | None = None
 
     def __post_init__(self) -> None:
         finite = all(map(math.isfinite, (self.offset, self.scale, self.median, self.noise)))
@@ -46,11 +65,21 @@ class ChannelLevels:
 
 @dataclass(frozen=True)
 class Normalise(Pointwise):
-    """Picks the channels and brings each to a common range, by its own levels or by training's."""
+    """Picks the channels, and puts each on the training images' scale.
+
+    With `same_scale`, no image is ever rescaled. The channels of a `colour` image share one gain.
+    `despeckle` removes hot pixels. `least_gain` is the lowest of the random gains in training.
+    """
 
     levels: tuple[ChannelLevels, ...]
     same_scale: bool = False
+    colour: bool = False
+    despeckle: bool = True
+    least_gain: float = 0.5
     kind: Literal["normalise"] = "normalise"
+
+    def __post_init__(self) -> None:
+        require(0 < self.least_gain <= 1, "its intensity levels are invalid")
 
 
 @dataclass(frozen=True)

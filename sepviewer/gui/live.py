@@ -5,7 +5,7 @@ import dataclasses
 from PySide6.QtCore import QObject, QTimer
 
 from sepviewer.data.arrays import Array
-from sepviewer.data.errors import Cancelled, SepviewerError, VoxelSizeError
+from sepviewer.data.errors import Cancelled, SepviewerError
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.records import Overlay
 from sepviewer.gui.state import Workspace
@@ -96,7 +96,7 @@ class LiveSegmentation(QObject):
             return
         if self._handed_over:
             self._handed_over, state.overlay = False, None
-        state.voxel_size_refused = False
+        state.refusal = None
         if not (view and model and document and view.image is document.image):
             self._jobs.cancel("overlay")
             state.overlay = None
@@ -104,7 +104,7 @@ class LiveSegmentation(QObject):
         look = Look(model.record, state.style, state.selected_class, document.truth)
         result = document.result if state.style in (Style.FILLED, Style.OUTLINED) else None
         # A new sensitivity makes a new model, but one with the same head and the same scores.
-        identity = model.record.head, view.image, model.spacing
+        identity = model.record.head, view.image, model.spacing, model.channel_names
 
         def work(job: Job) -> str:
             if result:
@@ -112,7 +112,7 @@ class LiveSegmentation(QObject):
                 return " ".join(result.notes)
             # Overlay jobs run one at a time, so this needs no lock.
             if not (tiles := self._tiles) or tiles[0] != identity:
-                predictor = Predictor(model.record, view.image, self._trainer.exposures)
+                predictor = Predictor(model.record, view.image, self._trainer.cache)
                 tiles = self._tiles = identity, LiveOverlay(predictor)
             overlay = tiles[1]
             if overlay.render(view, visible, look, job.publish, job.progress):
@@ -125,7 +125,6 @@ class LiveSegmentation(QObject):
         def failed(error: Exception) -> None:
             if not isinstance(error, Cancelled):
                 state.overlay, state.advice = None, str(error)
-                state.voxel_size_refused = isinstance(error, VoxelSizeError)
                 self._report(error)
 
         self._jobs.submit(
@@ -139,5 +138,6 @@ class LiveSegmentation(QObject):
 
     def _report(self, error: Exception) -> None:
         """A refusal is advice, shown in the page; a dialog after every stroke would be a pest."""
+        self._state.refusal = type(error)
         if not isinstance(error, SepviewerError | Cancelled):
             self._jobs.failed.emit(error)

@@ -71,7 +71,8 @@ class Workspace:
     advice: str = ""
     """What the user should know of the model or the overlay, such as what to paint next."""
     ignore_voxel_size: bool = False
-    voxel_size_refused: bool = False
+    refusal: type[Exception] | None = None
+    """The kind of error that keeps the model from being trained, or from meeting the image."""
 
     measuring: MeasureSettings = field(default_factory=MeasureSettings)
     sorting: SorterRecord = field(default_factory=SorterRecord)
@@ -318,8 +319,10 @@ class Workspace:
     @property
     def applied_model(self) -> Model | None:
         """The model as it meets images, which is not always as it is saved."""
+        model = self.model and self.ignore_voxel_size and self.model.without_voxel_size()
+        model = model or self.model
         return (
-            self.model.without_voxel_size() if self.model and self.ignore_voxel_size else self.model
+            model.without_channel_names() if model and self.settings.ignore_channel_names else model
         )
 
     def with_model(self, action: Callable[[Model], object]) -> None:

@@ -8,7 +8,7 @@ from sepviewer.io.archive import read_archive, validated, write_archive
 from sepviewer.io.files import reading
 from sepviewer.io.projects import is_project, read_project
 
-VERSION = 3  # earlier ones lack only kinds of stage
+VERSION = 4  # earlier ones lack only kinds of stage, and fields that have defaults
 SUFFIX = ".svmodel"
 
 

@@ -7,7 +7,7 @@ from sepviewer.data.project import ProjectRecord
 from sepviewer.io.archive import read_archive, validated, write_archive
 from sepviewer.io.files import reading
 
-VERSION = 3  # earlier ones lack only fields that have defaults
+VERSION = 4  # earlier ones lack only fields that have defaults
 SUFFIX = ".svproject"
 _PIECES, _PIECE_BYTES = 64, 2**16
 

@@ -20,7 +20,7 @@ from sepviewer.data.measuring import MeasureSettings
 from sepviewer.io.files import Inputs, remove_leftovers
 from sepviewer.workflows.batch_files import image_paths, output_stems, provenance_of
 from sepviewer.workflows.cluster import Cluster
-from sepviewer.workflows.denoising import EMPTY_KEY, Denoiser, denoising_provenance
+from sepviewer.workflows.denoising import Denoiser, denoising_provenance
 from sepviewer.workflows.images import read_image, with_spacing
 from sepviewer.workflows.ledger import Ledger
 from sepviewer.workflows.model import Model
@@ -48,6 +48,7 @@ class BatchSettings:
     overwrite: bool = False
     slices: bool = False
     ignore_voxel_size: bool = False
+    ignore_channel_names: bool = False
     axes: str | None = None
     spacing: tuple[float, ...] | None = None
     dtype: str | None = None
@@ -265,7 +266,7 @@ def _produce(
         if not earlier:
             raise SepviewerError(f"{output} is not a result of sepviewer, so it is not replaced.")
         if not settings.overwrite:
-            if earlier | {EMPTY_KEY: None} == own | origin | {EMPTY_KEY: None}:
+            if (own | origin).items() <= earlier.items():
                 return Outcome(path, output, resumed=True)
             other = "other settings" if isinstance(action, Denoise) else "another model"
             raise SepviewerError(
@@ -290,7 +291,7 @@ def equivalent_command(
     denoises: bool = False,
 ) -> str:
     """The command for the window's settings, quoted for this system's shell."""
-    switches = ("probabilities", "overwrite", "ignore_voxel_size")
+    switches = ("probabilities", "overwrite", "ignore_voxel_size", "ignore_channel_names")
     words = ["sepviewer", *(("denoise", "--like") if denoises else ("predict",)), str(project)]
     words += [*map(str, inputs), "-o", str(folder)]
     words += ["--format", settings.format]

@@ -120,7 +120,12 @@ def _opener(image: Image) -> Callable[[], Image]:
     if isinstance(image.data, np.ndarray):
         if image.data.nbytes <= EAGER_BYTES:
             return functools.partial(
-                Image, image.data, image.spacing, image.name, provenance=image.provenance
+                Image,
+                image.data,
+                image.spacing,
+                image.name,
+                image.channel_names,
+                provenance=image.provenance,
             )
     elif image.source:
         corrections: dict[str, Any] = {"axes": given_axes(image), "spacing": image.spacing}

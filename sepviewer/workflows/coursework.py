@@ -16,8 +16,7 @@ from sepviewer.data.image import Image
 from sepviewer.data.model import ModelRecord
 from sepviewer.data.strokes import CELL, Strokes, cell_box
 from sepviewer.workflows.examples import fully_labelled
-from sepviewer.workflows.frames import Exposures
-from sepviewer.workflows.prediction import Predictor
+from sepviewer.workflows.prediction import ImageCache, Predictor
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.tiling import run_tiles, split
 
@@ -42,7 +41,7 @@ class Coursework:
         progress: Progress,
     ) -> None:
         self._images, self._device, self._threads = images, device, threads
-        self._exposures, self._rng = Exposures(), np.random.default_rng(0)
+        self._cache, self._rng = ImageCache(), np.random.default_rng(0)
         self._numbers, self.masks = record.head.numbers, fully_labelled(strokes)
         self._index = np.zeros(256, np.uint8)
         self._index[list(self._numbers)] = np.arange(1, len(self._numbers) + 1)
@@ -132,7 +131,7 @@ class Coursework:
         )
 
     def _predictors(self, record: ModelRecord) -> list[Predictor]:
-        return [Predictor(record, image, self._exposures, self._device) for image in self._images]
+        return [Predictor(record, image, self._cache, self._device) for image in self._images]
 
     def _choose(
         self, record: ModelRecord, predictors: list[Predictor], strokes: Sequence[Strokes]

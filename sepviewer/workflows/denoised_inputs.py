@@ -20,12 +20,9 @@ from sepviewer.io.archive import from_json
 from sepviewer.io.files import reading, scratch_folder
 from sepviewer.workflows.budget import Budget
 from sepviewer.workflows.denoising import (
-    EMPTY_KEY,
     PROVENANCE_KEY,
     Denoiser,
     denoising_provenance,
-    frame_key,
-    noise_if_empty,
 )
 from sepviewer.workflows.streaming import RunOptions
 from sepviewer.workflows.tiling import enclosing_run, run_tiles
@@ -40,14 +37,6 @@ def denoising_of(image: Image) -> Denoise | None:
         return None
     with reading(Path(image.name), "a denoised image"):
         return _parsed(json.dumps(image.provenance[PROVENANCE_KEY], sort_keys=True))
-
-
-def emptied_noise(image: Image, frame: int, channel: int) -> float:
-    """For a denoised image, `noise_if_empty` of its original."""
-    if isinstance(image.data, _Pixels):
-        return noise_if_empty(image.data.denoiser.image, frame, channel)
-    with reading(Path(image.name), "a denoised image"):
-        return float(image.provenance.get(EMPTY_KEY, {}).get(frame_key(image, frame, channel), 0))
 
 
 def shared_denoising(images: Sequence[Image]) -> Denoise | None:

@@ -28,16 +28,14 @@ from sepviewer.workflows.cluster import TileWork, remote_tiles
 from sepviewer.workflows.images import is_type
 from sepviewer.workflows.ksvd import Study, evened_and_filled, patch_size
 from sepviewer.workflows.progress import Progress
-from sepviewer.workflows.sampling import sample_patches
 from sepviewer.workflows.separation import Bank, SeparateSettings, highest_rank, settled
 from sepviewer.workflows.streaming import RunOptions, blank, filled, plan_tiles
-from sepviewer.workflows.tiling import Tile, enclosing_run, run_tiles
+from sepviewer.workflows.tiling import Tile, enclosing_run
 
-PROVENANCE_KEY, EMPTY_KEY = "denoised", "empty_frames"
+PROVENANCE_KEY = "denoised"
 _TILES = (1, 1024, 1024), (64, 256, 256)
 _BYTES_A_VOXEL, _BYTES_TO_LEARN = 48, 9e7
 _LEAST_SIDE = 16
-_EMPTY_CONTRAST = 7.0  # noise alone reaches about 5
 _GUIDE_SHARE = np.float32(0.25)  # the two estimates err differently, so a mixture beats either
 _MOST_KEPT = 256
 
@@ -83,21 +81,6 @@ def learn_dictionary(
 def denoising_provenance(settings: Denoise) -> dict[str, Any]:
     """What a result records: enough to denoise another image in the same way."""
     return {"version": sepviewer.__version__, PROVENANCE_KEY: as_json(settings)}
-
-
-def noise_if_empty(image: Image, frame: int, channel: int) -> float:
-    """The noise of a frame that holds nothing else, and otherwise 0.
-
-    Denoising leaves faint blotches in such a frame, which would be stretched into objects by a
-    model that did not know how large the noise had been.
-    """
-    exposure = levels.measure_exposure(sample_patches(image, frame, channel))
-    return exposure.noise if exposure.contrast < _EMPTY_CONTRAST else 0.0
-
-
-def frame_key(image: Image, frame: int, channel: int) -> str:
-    """With the counts, so that it names no other frame once the axes are corrected."""
-    return f"{frame}/{image.frames} {channel}/{image.channels}"
 
 
 def full_rank(bank: Bank) -> int:
@@ -161,17 +144,12 @@ class Denoiser:
 
     def run(self, out: PathLike | None, options: RunOptions) -> Image:
         image, plan = self.image, self.plan(options)
-        places, progress = list(np.ndindex(image.data.shape[:2])), options.progress or Progress()
-        noises = run_tiles(
-            lambda at: noise_if_empty(image, *at), places, plan[1], progress.silent()
-        )
-        empty = {frame_key(image, *at): n for at, n in zip(places, noises, strict=True) if n}
         result = Image(
             blank(image.data.shape, self.dtype),
             image.spacing,
             image.name,
             image.channel_names,
-            provenance={**denoising_provenance(self.settings), EMPTY_KEY: empty},
+            provenance=denoising_provenance(self.settings),
         )
         remote = functools.partial(_tile_work, self.settings, self.dtype)
         work = remote_tiles(image, remote) if options.scheduler else self.tile

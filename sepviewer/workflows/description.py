@@ -45,7 +45,8 @@ def describe_size(image: Image) -> str:
 
 
 def describe_features(record: ModelRecord) -> str:
-    used = [str(levels.channel + 1) for levels in record.normalise.levels]
+    names = record.channel_names or [str(n + 1) for n in range(record.channels)]
+    used = [names[levels.channel] for levels in record.normalise.levels]
     channels = f"channel{'s' * (len(used) > 1)} {', '.join(used)}"
     dimensions = 3 if record.volumetric else 2
     pixel = record.resample.spacing[2]
@@ -80,6 +81,7 @@ def _model(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
         "classes": [dataclasses.asdict(entry) for entry in record.classes],
         "background": record.background,
         "channels": record.channels,
+        "channel_names": record.channel_names,
         "spacing_um": dict(zip("ZYX", record.resample.spacing, strict=True)),
         "channels_used": [levels.channel for levels in record.normalise.levels],
         "sensitivity": dict(zip(record.head.numbers, record.decide.sensitivity, strict=True)),
@@ -88,7 +90,7 @@ def _model(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
     return facts, {
         "classes": ", ".join(f"{entry.number} {entry.name}" for entry in record.classes),
         "background": f"class {record.background}",
-        "channels": str(record.channels),
+        "channels": ", ".join(filter(None, record.channel_names)) or str(record.channels),
         "voxel size": describe_spacing(record.resample.spacing),
         "uses": describe_features(record),
         "stages": ", ".join(stages),

@@ -23,13 +23,12 @@ from sepviewer.workflows.frames import Frame
 
 _MOST_VIEWS = 1536  # bounds the time and memory of training, however much is labelled
 _PER_CLASS = 64  # pixels of a class taken from one view of a cell
-_GAIN_JITTER = 0.3
-_OFFSET_JITTER = 0.1
-_MORE_NOISE, _LEAST_NOISE = 2.0, 0.005  # added to half the views: up to this times the image's own
+_MORE_NOISE, _LEAST_NOISE = 2.5, 0.005  # added to half the views: up to this times the image's own
 _MOST_PATCHES, _PATCH_FEATURES = 32, 4000
 _MASK_COVER = 0.7
 _SAMPLE_SIDE = 40
 _WIDTH_REACH = 128
+_EVEN_STEPS = np.array([0.618034, 0.754878, 0.569840])  # a low-discrepancy sequence in z, y and x
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,8 +100,10 @@ def random_places(
 ) -> list[tuple[Frame, Hashable, Callable[[], Any]]]:
     """Small boxes from all over these frames, each with a key and the arguments of its patch."""
     places: list[tuple[Frame, Hashable, Callable[[], Any]]] = []
-    for index, fractions in enumerate(np.random.default_rng(seed).random((count, 3))):
-        frame = frames[index % len(frames)]
+    shifts = np.random.default_rng(seed).random((len(frames), 3))
+    for index in range(count):
+        turn, which = divmod(index, len(frames))
+        frame, fractions = frames[which], (shifts[which] + turn * _EVEN_STEPS) % 1
         sides = np.minimum((1, _SAMPLE_SIDE, _SAMPLE_SIDE), frame.shape)
         starts = (fractions * (frame.shape - sides + 1)).astype(int)
         box = tuple(map(slice, starts.tolist(), (starts + sides).tolist()))
@@ -159,7 +160,7 @@ def patch_around(
 def cell_examples(
     cell: PaintedCell, frame: Frame, features: Features, poses: Sequence[int], seed: int
 ) -> Examples:
-    """Features of a cell's painted pixels, seen in `poses`, and brighter, dimmer and noisier.
+    """Features of a cell's painted pixels, seen in `poses`, and with more noise.
 
     The result depends on this cell alone, so it can be kept while other cells are painted.
     """
@@ -181,7 +182,7 @@ def cell_examples(
         order = posed(np.arange(math.prod(shape)).reshape(shape), pose, True)
         moved = np.empty(order.size, np.int64)
         moved[order.ravel()] = np.arange(order.size)
-        view = _exposed(posed(block, pose, True), frame.noise, rng)
+        view = _noisier(posed(block, pose, True), frame.noise, rng)
         filled = features.fill(features.prepare(view), whole(order.shape), table)
         chosen = np.concatenate([rng.permutation(m)[:_PER_CLASS] for m in members])
         rows.append(filled.T[moved[places[chosen]]])
@@ -194,18 +195,15 @@ def _bounds(points: Array) -> Box:
     return tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
 
 
-def _exposed(block: Floats, own_noise: Sequence[float], rng: np.random.Generator) -> Floats:
-    per_channel = (len(block), 1, 1, 1)
-    gain = np.exp(_GAIN_JITTER * (rng.standard_normal() + 0.3 * rng.standard_normal(per_channel)))
-    view = np.multiply(block, gain.astype(np.float32), order="C")
-    view += (_OFFSET_JITTER * rng.standard_normal(per_channel)).astype(np.float32)
+def _noisier(block: Floats, own_noise: Sequence[float], rng: np.random.Generator) -> Floats:
+    view = np.array(block, order="C")
     if (strength := rng.uniform(-1, 1)) > 0:
-        most = _MORE_NOISE * np.reshape(own_noise, per_channel) + _LEAST_NOISE
+        most = _MORE_NOISE * np.reshape(own_noise, (-1, 1, 1, 1)) + _LEAST_NOISE
         noise = _white_noise(view.size.bit_length() + 1)
         start = rng.integers(len(noise) - view.size)
-        view += (strength * most * gain).astype(np.float32) * noise[
-            start : start + view.size
-        ].reshape(view.shape)
+        view += (strength * most).astype(np.float32) * noise[start : start + view.size].reshape(
+            view.shape
+        )
     return view
 
 

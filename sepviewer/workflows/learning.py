@@ -12,17 +12,18 @@ from sepviewer.core import sparse_coding
 from sepviewer.core.convolution import convolve, plan_filters
 from sepviewer.core.cp import tidy
 from sepviewer.core.dictionary import Dictionary, levelled
+from sepviewer.core.intensity import IntensityStats, Rescaling
 from sepviewer.core.invariants import gaussian_taps
-from sepviewer.core.levels import training_levels
 from sepviewer.core.low_rank import leading_factors
 from sepviewer.core.poses import POSES, posed
 from sepviewer.data.arrays import Box, Floats, box_shape, describe_shape, whole
 from sepviewer.data.bank import FilterBank
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, as_images
-from sepviewer.data.stages import Normalise, gaussian_radius
+from sepviewer.data.stages import ChannelLevels, Normalise, gaussian_radius
 from sepviewer.workflows.banks import filter_size, voxel_steps
-from sepviewer.workflows.frames import Exposures, Frame
+from sepviewer.workflows.frames import Frame
+from sepviewer.workflows.intensity import IntensityStatsCache
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.separable import SeparableBank
 from sepviewer.workflows.separation import DEFAULT_RANKS
@@ -222,19 +223,27 @@ def _crops(
 def _frames(
     images: Sequence[Image], settings: LearnSettings, rng: np.random.Generator
 ) -> list[Frame]:
-    exposures, channels = Exposures(), range(min(image.channels for image in images))
+    cache, channels = IntensityStatsCache(), range(min(image.channels for image in images))
     channel = settings.channel
     if channel is None:
-        channel = max(channels, key=lambda c: exposures.of(images[0], 0, c).contrast)
+        each = [cache.of(images[0], 0, c) for c in channels]
+        channel = int(np.argmax([_span(stats) / (stats.noise or 1e-30) for stats in each]))
     elif channel not in channels:
         raise SepviewerError(f"There is no such channel: the images have {len(channels)}.")
     moments = [(image, frame) for image in images for frame in range(image.frames)]
     frames = []
     for index in np.sort(rng.permutation(len(moments))[:_MOST_FRAMES]):
         image, frame = moments[index]
-        stage = Normalise((training_levels(channel, [exposures.of(image, frame, channel)]),), True)
-        frames.append(Frame(image, frame, stage, image.volume_shape, exposures))
+        stats = cache.of(image, frame, channel)
+        scale = max(_span(stats), 4 * stats.noise) or 1.0
+        levels = ChannelLevels(channel, stats.median, scale, 0.0, max(stats.noise / scale, 1e-3))
+        stage = Normalise((levels,))
+        frames.append(Frame(image, frame, stage, image.volume_shape, [channel], [Rescaling()]))
     return frames
+
+
+def _span(stats: IntensityStats) -> float:
+    return 2 * max(stats.dark.signal, stats.bright.signal)
 
 
 def _region(image: Image, region: tuple[slice, ...] | None, taps: tuple[int, ...]) -> Box:

@@ -23,7 +23,7 @@ from sepviewer.io.models import SUFFIX, read_model, write_model
 from sepviewer.workflows.cluster import TileWork, remote_tiles
 from sepviewer.workflows.denoised_inputs import denoised_beforehand
 from sepviewer.workflows.images import is_type
-from sepviewer.workflows.prediction import Predictor, engine_of
+from sepviewer.workflows.prediction import ImageCache, Predictor, engine_of
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.streaming import RunOptions, blank, filled
 
@@ -53,6 +53,11 @@ class Model:
     @property
     def channels(self) -> int:
         return self.record.channels
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """The names that an image's channels are matched to; none if they go by position."""
+        return self.record.channel_names
 
     @property
     def spacing(self) -> Spacing:
@@ -109,6 +114,10 @@ class Model:
         """The same model, taking every image as if it had the training images' voxel size."""
         return self._with(self.record.resample, spacing=(None, None, None))
 
+    def without_channel_names(self) -> "Model":
+        """The same model, taking every image's channels by position."""
+        return Model(dataclasses.replace(self.record, channel_names=()))
+
     def save(self, path: PathLike) -> None:
         check_model_name(path)
         write_model(Path(path), self.record)
@@ -122,9 +131,11 @@ class Model:
         self, image: Image, dtype: np.dtype[Any] | None, out: PathLike | None, options: RunOptions
     ) -> Image:
         model = self.without_voxel_size() if options.ignore_voxel_size else self
+        model = model.without_channel_names() if options.ignore_channel_names else model
         record, device = model.record, options.device
         # Made first, so that an image which does not fit is refused before it is denoised.
-        predictor = Predictor(record, image, device="cpu" if options.scheduler else device)
+        cache = ImageCache()
+        predictor = Predictor(record, image, cache, "cpu" if options.scheduler else device)
         names = ("Class",) if dtype is None else tuple(entry.name for entry in self.classes)
         result = Image(
             blank(
@@ -137,13 +148,12 @@ class Model:
             self.classes,
             self.background,
             predictor.notes,
-            provenance=model.provenance,
+            provenance=model.provenance
+            | ({"notes": notes} if (notes := [*predictor.notes]) else {}),
         )
-        plan, prepare = (
-            predictor.plan(options),
-            functools.partial(_tile_work, record, dtype, device),
-        )
+        plan = predictor.plan(options)
         if options.scheduler:
+            prepare = functools.partial(_tile_work, record, dtype, device)
             return filled(result, remote_tiles(image, prepare), plan, out, image, options)
         if predictor.image is image or not record.denoise:
             work = functools.partial(predictor.result, dtype)
@@ -152,7 +162,8 @@ class Model:
         first = dataclasses.replace(options, progress=progress.part(0, _DENOISING_SHARE))
         then = dataclasses.replace(options, progress=progress.part(_DENOISING_SHARE, 1))
         with denoised_beforehand(image, record.denoise, first) as clean:
-            return filled(result, prepare(clean), plan, out, image, then)
+            work = functools.partial(Predictor(record, image, cache, device, clean).result, dtype)
+            return filled(result, work, plan, out, image, then)
 
 
 def _tile_work(

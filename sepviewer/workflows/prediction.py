@@ -4,6 +4,7 @@ import contextlib
 import math
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,12 @@ from sepviewer.data.image import Image, describe_spacing
 from sepviewer.data.model import ModelRecord
 from sepviewer.data.stack import Stack
 from sepviewer.data.stages import Resample
+from sepviewer.workflows.channels import match_channels
+from sepviewer.workflows.denoised_inputs import DenoisedInputs
 from sepviewer.workflows.devices import engine_for
-from sepviewer.workflows.frames import Exposures, Frame, working_shape
+from sepviewer.workflows.frames import Frame, working_shape
 from sepviewer.workflows.images import as_levels
+from sepviewer.workflows.intensity import ImageScale, IntensityStatsCache
 from sepviewer.workflows.streaming import RunOptions, plan_tiles
 from sepviewer.workflows.tiling import Tile, split
 
@@ -53,23 +57,33 @@ def winners(record: ModelRecord, logits: Floats) -> Array:
     return strongest(logits.reshape(len(logits), -1), numbers).reshape(logits.shape[1:])
 
 
+@dataclass(frozen=True, eq=False)
+class ImageCache:
+    """What is worked out about images once, and serves every model that meets them."""
+
+    stats: IntensityStatsCache = field(default_factory=IntensityStatsCache)
+    denoised: DenoisedInputs = field(default_factory=DenoisedInputs)
+
+
 class Predictor:
-    """A model made ready for one image. Its methods may be called from several threads."""
+    """A model made ready for one image. Its methods may be called from several threads.
+
+    `clean` is the image as the model's first stage denoises it, if that has been done already.
+    """
 
     def __init__(
         self,
         record: ModelRecord,
         image: Image,
-        exposures: Exposures | None = None,
+        cache: ImageCache | None = None,
         device: str | None = None,
+        clean: Image | None = None,
     ) -> None:
-        if image.channels != record.channels:
-            raise SepviewerError(
-                f"{image.name} has {_channels(image.channels)}, "
-                f"but the model was trained on {_channels(record.channels)}."
-            )
-        self._exposures = exposures or Exposures()
-        self.record, self.image = record, self._exposures.denoised(image, record.denoise)
+        used, cache = [levels.channel for levels in record.normalise.levels], cache or ImageCache()
+        self._channels = match_channels(
+            image, record.channels, record.channel_names, used, "the model was trained on"
+        )
+        self.record, self.image = record, clean or cache.denoised.of(image, record.denoise)
         self.engine = engine = engine_of(record, device)
         if isinstance(record.head, Stack):
             self._stack = StackScorer(record.head, engine)
@@ -80,16 +94,16 @@ class Predictor:
         self._volumetric, self._margin = record.volumetric, record.margin
         self.shape = working_shape(image, record.resample, self._volumetric)
         """The image's size on the model's grid."""
-        self._frames: dict[int, Frame] = {}
-        self._frame_lock = threading.Lock()
+        self._scale = ImageScale(image, self._channels, record.normalise, cache.stats)
         self._per_thread = threading.local()
 
     @property
     def notes(self) -> tuple[str, ...]:
         own = working_shape(self.image, Resample(self.record.resample.spacing), self._volumetric)
         if own == self.image.volume_shape:
-            return ()
+            return self._scale.notes
         return (
+            *self._scale.notes,
             f"{self.image.name} has voxels of {describe_spacing(self.image.spacing)}; it was "
             f"resampled to the model's {describe_spacing(self.record.resample.spacing)}.",
         )
@@ -153,11 +167,8 @@ class Predictor:
         return float(finer * (channels * np.prod(padded) + classes * np.prod(inner)) + table)
 
     def frame(self, index: int) -> Frame:
-        with self._frame_lock:
-            if index not in self._frames:
-                stage = self.record.normalise
-                self._frames[index] = Frame(self.image, index, stage, self.shape, self._exposures)
-            return self._frames[index]
+        stage, rescalings = self.record.normalise, self._scale.at(index)
+        return Frame(self.image, index, stage, self.shape, self._channels, rescalings)
 
     def grid_scores(self, frame: int, region: Box) -> Floats:
         """The same in a region of the model's own grid. One too large for a device is halved."""
@@ -234,7 +245,3 @@ class Predictor:
             filled, size = self._features.fill(sources, piece, table), box_shape(piece)
             scores[:, *piece] = self._scorer(filled, math.prod(size)).reshape(-1, *size)
         return scores
-
-
-def _channels(count: int) -> str:
-    return "1 channel" if count == 1 else f"{count} channels"

@@ -43,8 +43,9 @@ class TrainSettings:
     `bank` is a separable bank, or a dense one to separate by `separation`. `channels` are counted
     from 0. `structure_size` is the structures' width, in µm if the images have a voxel size and
     else in pixels. `dimensions` is 2 for features taken slice by slice, or 3. With `directional`,
-    a class may depend on its direction in the image. With `same_scale`, every image is scaled
-    as the training images were, for when brightness itself is the signal.
+    a class may depend on its direction in the image. With `same_scale`, brightness itself is the
+    signal: no image is ever rescaled, and training varies it only a little. With
+    `ignore_channel_names`, channels go by position in every image.
 
     `features` is "full", in which the bank filters the head's scores; "combined", in which its
     responses also go into the head; "invariants", with no bank; or, as in the thesis, the bank's
@@ -71,6 +72,7 @@ class TrainSettings:
     background: int | None = None
     seed: int = 0
     denoise: Denoise | None = None
+    ignore_channel_names: bool = False
 
     def __post_init__(self) -> None:
         choices: Mapping[str, Sequence[object]] = {"features": FEATURES, "head": HEADS}

@@ -1,4 +1,4 @@
-"""A bounded sample of an image, by which its exposure and contrast are judged."""
+"""A bounded sample of an image, by which its intensity and contrast are judged."""
 
 from collections.abc import Iterator
 
@@ -7,20 +7,19 @@ import numpy as np
 from sepviewer.data.arrays import Array
 from sepviewer.data.image import Image
 
-_SAMPLE_PIXELS = 2**21
 _SAMPLE_PLANES = 16
 _PATCH = 255
 
 
-def sample_patches(image: Image, frame: int, channel: int) -> Iterator[Array]:
-    """A bounded sample of one channel, spread over the volume, and the same on every call."""
+def sample_patches(image: Image, frame: int, channel: int, most: int = 2**21) -> Iterator[Array]:
+    """About `most` pixels of a channel, from all over the volume, and the same on every call."""
     depth, height, width = image.volume_shape
     rows, columns = -(-height // _PATCH), -(-width // _PATCH)
-    planes = min(depth, max(_SAMPLE_PLANES, _SAMPLE_PIXELS // (height * width)))
-    wanted = max(1, round(_SAMPLE_PIXELS / planes / min(height, _PATCH) / min(width, _PATCH)))
+    planes = min(depth, max(_SAMPLE_PLANES, most // (height * width)))
+    wanted = max(1, round(most / planes / min(height, _PATCH) / min(width, _PATCH)))
     rng = np.random.default_rng(0)
     for z in ((2 * np.arange(planes) + 1) * depth // (2 * planes)).tolist():
-        if wanted >= rows * columns or planes * height * width <= _SAMPLE_PIXELS:
+        if wanted >= rows * columns or planes * height * width <= most:
             yield np.asarray(image.data[frame, channel, z])
             continue
         for place in np.sort(rng.choice(rows * columns, wanted, replace=False)).tolist():

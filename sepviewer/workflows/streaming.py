@@ -34,6 +34,7 @@ class RunOptions:
     """
 
     ignore_voxel_size: bool = False
+    ignore_channel_names: bool = False
     tile: int | Sequence[int] | None = None
     threads: int | None = None
     memory: float | None = None

@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sepviewer.core import classic_heads, network, sizing
+from sepviewer.core import classic_heads, gains, network, sizing
 from sepviewer.core.context import Reviser, fit_context, revised, untrained_context
 from sepviewer.core.features import Features
-from sepviewer.core.levels import training_levels
 from sepviewer.core.priors import shifts_from_masks, shifts_from_strokes
 from sepviewer.core.scoring import scorer_for
 from sepviewer.data.arrays import Array, Floats
@@ -23,19 +22,28 @@ from sepviewer.data.model import MAX_FEATURES, ModelRecord
 from sepviewer.data.stages import Normalise, Resample
 from sepviewer.data.strokes import Strokes
 from sepviewer.workflows import examples
+from sepviewer.workflows.channels import match_channels, own_names
 from sepviewer.workflows.denoised_inputs import shared_denoising
 from sepviewer.workflows.examples import PaintedCell, Patch
-from sepviewer.workflows.frames import Exposures, Frame, working_shape
+from sepviewer.workflows.frames import Frame, working_shape
+from sepviewer.workflows.intensity import ImageScale, sampled_frames
 from sepviewer.workflows.labels import labels_as_strokes, one_each
 from sepviewer.workflows.model import Model
+from sepviewer.workflows.prediction import ImageCache
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.recipe import NATIVE_SIZE, Recipe, TrainSettings, make_recipe, pixel_size
 from sepviewer.workflows.separation import SeparateSettings
 from sepviewer.workflows.tiling import run_tiles, thread_count
+from sepviewer.workflows.training_levels import (
+    PaintedPixels,
+    TrainingImage,
+    lighting_of,
+    training_levels,
+)
 
 Value = TypeVar("Value")
 
-_CELLS_FOR_WIDTH = 8
+_CELLS_FOR_WIDTH, _CELLS_FOR_LEVELS = 8, 64
 _PIXELS_FOR_CONTEXT = 8000
 
 
@@ -73,7 +81,7 @@ class Trainer:
     """
 
     def __init__(self) -> None:
-        self.exposures = Exposures()
+        self.cache = ImageCache()
         self._kept: dict[Hashable, Any] = {}
         self._used: set[Hashable] = set()
         self._lock = threading.Lock()
@@ -114,9 +122,12 @@ class _Training:
     ) -> None:
         images, self._strokes = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         self._denoise = shared_denoising(images) or settings.denoise
-        self._images = [trainer.exposures.denoised(image, self._denoise) for image in images]
+        self._images = [trainer.cache.denoised.of(image, self._denoise) for image in images]
+        self._names, matched = _shared_channels(images, settings)
+        self._inputs = list(map(TrainingImage, images, self._images, matched))
+        self._background = settings.background or min(n for s in self._strokes for n in s.counts)
         self._settings, self._threads, self._progress = settings, thread_count(threads), progress
-        self._exposures, self._remembered = trainer.exposures, trainer.remembered
+        self._stats, self._remembered = trainer.cache.stats, trainer.remembered
         self._cells = examples.choose_cells(self._strokes, settings.seed)
         self._moments = sorted({(cell.image, cell.corner[0]) for cell in self._cells})
         # The first calibrated image sets the voxel size; those with none are taken to share it.
@@ -155,21 +166,39 @@ class _Training:
                 "A class is painted only on NaN pixels; paint it where there is data."
             )
 
+        if (background := self._background) not in numbers:
+            raise SepviewerError(f"The background, class {background}, has no strokes.")
+
+        flat, seed = self._remembered(recipe, features.of_ones), settings.seed
         if settings.channels is None and channels > 1:
-            kept = network.useful_channels(
-                rows, numbers, weights, features.scales, channels, settings.seed
-            )
+            table = gains.relit(flat, lighting_of(normalise), seed, rows, gains.LEAST_GAINS[0])
+            kept = network.useful_channels(table, numbers, weights, features.scales, channels, seed)
             rows = rows.reshape(len(rows), channels, -1).take(kept, axis=1).reshape(len(rows), -1)
             normalise = dataclasses.replace(
                 normalise, levels=tuple(normalise.levels[c] for c in kept)
             )
+            self._inputs = [
+                dataclasses.replace(own, channels=tuple(own.channels[c] for c in kept))
+                for own in self._inputs
+            ]
             features, frames = Features(stages, len(kept)), self._frames(normalise, shapes)
+        lighting = lighting_of(normalise)
+        choices = gains.LEAST_GAINS[settings.same_scale :]
+        least, weights = gains.allowed_gains(
+            rows,
+            numbers,
+            weights,
+            features.scales,
+            partial(gains.relit, flat, lighting, seed),
+            choices,
+            seed,
+        )
+        normalise = dataclasses.replace(normalise, least_gain=least)
+        lit = gains.relit(flat, lighting, seed, rows, least), numbers, weights
+        rows, numbers, weights = gains.with_empty_fields(flat, lighting, seed, lit, background)
         for done, head in enumerate(self._fits(rows, numbers, weights, features.scales), 1):  # noqa: B007
             self._progress(0.55 + 0.035 * done)
 
-        background = settings.background or head.numbers[0]
-        if background not in head.numbers:
-            raise SepviewerError(f"The background, class {background}, has no strokes.")
         context = None
         if settings.features in ("full", "combined", "invariants"):
             context = untrained_context(
@@ -187,26 +216,41 @@ class _Training:
             head,
             *last,
         )
-        return Model(ModelRecord(classes, background, self._reference.channels, all_stages))
+        count = len(self._names) or self._reference.channels
+        return Model(ModelRecord(classes, background, count, all_stages, self._names))
 
     def _normalise(self) -> Normalise:
-        channels = _usable_channels(self._images, self._settings.channels)
-        moments = [(self._images[index], frame) for index, frame in self._moments]
-        views = [(*moment, channel) for channel in channels for moment in moments]
+        views = [
+            (own.given, frame, channel)
+            for own in self._inputs
+            for channel in own.channels
+            for frame in sampled_frames(own.given)
+        ]
         run_tiles(
-            lambda view: self._exposures.of(*view), views, self._threads, self._progress.part(0, 0)
+            lambda view: self._stats.of(*view), views, self._threads, self._progress.part(0, 0)
         )
-        levels = (
-            training_levels(channel, [self._exposures.of(*moment, channel) for moment in moments])
-            for channel in channels
+
+        def pixels_of(cell: PaintedCell) -> PaintedPixels:
+            own = self._inputs[cell.image]
+            key = "pixels", cell.image, own.seen, own.channels, cell.key
+            return self._remembered(key, partial(PaintedPixels.of, cell, own))
+
+        numbers = sorted({number for entry in self._strokes for number in entry.counts})
+        cells = examples.some_cells(self._cells, numbers, _CELLS_FOR_LEVELS)
+        painted = run_tiles(pixels_of, cells, self._threads, self._progress.part(0, 0))
+        return training_levels(
+            self._inputs, painted, self._background, self._settings.same_scale, self._stats
         )
-        return Normalise(tuple(levels), self._settings.same_scale)
 
     def _frames(
         self, normalise: Normalise, shapes: Sequence[tuple[int, ...]]
     ) -> dict[tuple[int, int], Frame]:
+        inputs = self._inputs
+        scales = [ImageScale(own.given, own.channels, normalise, self._stats) for own in inputs]
         return {
-            (i, t): Frame(self._images[i], t, normalise, shapes[i], self._exposures)
+            (i, t): Frame(
+                inputs[i].seen, t, normalise, shapes[i], inputs[i].channels, scales[i].at(t)
+            )
             for i, t in self._moments
         }
 
@@ -216,7 +260,7 @@ class _Training:
         frames = self._frames(normalise, [working_shape(i, plain, False) for i in self._images])
         painted = sorted({number for entry in self._strokes for number in entry.counts})
         widths = []
-        for number in set(painted) - {self._settings.background or painted[0]}:
+        for number in set(painted) - {self._background}:
 
             def contrasts_of(cell: PaintedCell, number: int = number) -> Array:
                 frame = frames[cell.image, cell.corner[0]]
@@ -313,14 +357,22 @@ def _check_classes(numbers: set[int]) -> None:
         raise SepviewerError(f"{found}. Paint at least two classes: a structure and background.")
 
 
-def _usable_channels(images: Sequence[Image], wanted: Sequence[int] | None) -> list[int]:
-    first = images[0]
-    for image in images:
-        if image.channels != first.channels:
-            raise SepviewerError(
-                f"The painted images differ in their number of channels: {first.name} has "
-                f"{first.channels}, and {image.name} has {image.channels}."
-            )
+def _shared_channels(
+    images: Sequence[Image], settings: TrainSettings
+) -> tuple[tuple[str, ...], list[tuple[int, ...]]]:
+    """The model's channel names, and where each image has the channels to train on.
+
+    Channels are counted as in the first image, or in the first that names them.
+    """
+    named = [image for image in images if own_names(image) and not settings.ignore_channel_names]
+    first = (named or images)[0]
+    channels = _usable_channels(first, settings.channels)
+    names = tuple(n * (c in channels) for c, n in enumerate(own_names(first) if named else ()))
+    owner = f"{first.name}, which is painted too, has"
+    return names, [match_channels(i, first.channels, names, channels, owner) for i in images]
+
+
+def _usable_channels(first: Image, wanted: Sequence[int] | None) -> list[int]:
     channels = list(range(first.channels)) if wanted is None else sorted(set(map(int, wanted)))
     if not channels or not 0 <= channels[0] <= channels[-1] < first.channels:
         raise SepviewerError(

@@ -104,6 +104,7 @@ class BatchPage(Page):
             self.format.value,
             self.overwrite.isChecked(),
             ignore_voxel_size=self.state.ignore_voxel_size,
+            ignore_channel_names=self.state.settings.ignore_channel_names,
             measure=self.state.measuring if self.measure.value else None,
             sorter=examples if examples.can_sort else None,
             table=self.measure.value or "xlsx",

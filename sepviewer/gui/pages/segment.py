@@ -4,6 +4,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from sepviewer.data.errors import ChannelNamesError, VoxelSizeError
 from sepviewer.data.strokes import Corner
 from sepviewer.gui.jobs import JobRunner
 from sepviewer.gui.records import Tool
@@ -83,6 +84,11 @@ class SegmentPage(Page):
             state.set_ignore_voxel_size,
             "Take images pixel for pixel, without resampling to the model's voxel size.",
         )
+        self.ignore_names = checkbox(
+            "Ignore the channel names",
+            lambda on: state.configure(ignore_channel_names=on),
+            "Take every image's channels in their order, whatever they are called.",
+        )
         self.segment = button("Segment everything", results.segment_everything, role="main")
         self.export = button("Export…", results.export, "Save the class numbers, calibrated")
         self.save_model = button("Save model…", results.save_model)
@@ -100,6 +106,7 @@ class SegmentPage(Page):
             row(self.export, self.save_model),
             self.advice,
             self.ignore,
+            self.ignore_names,
             self.features,
         )
         self.brush_size.moved.connect(partial(setattr, state, "brush_size"))
@@ -162,8 +169,11 @@ class SegmentPage(Page):
         self.undo.setEnabled(state.can_undo)
         self.redo.setEnabled(state.can_redo)
         show_text(self.advice, self._advice())
-        self.ignore.setVisible(state.voxel_size_refused or state.ignore_voxel_size)
+        self.ignore.setVisible(state.refusal is VoxelSizeError or state.ignore_voxel_size)
         self.ignore.setChecked(state.ignore_voxel_size)
+        by_position = state.settings.ignore_channel_names
+        self.ignore_names.setVisible(state.refusal is ChannelNamesError or by_position)
+        self.ignore_names.setChecked(by_position)
         for widget in (self.where, self.segment, self.export, self.save_model):
             widget.setEnabled(bool(model and state.document))
 

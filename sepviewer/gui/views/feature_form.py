@@ -49,9 +49,9 @@ class FeatureForm(QWidget):
             for name, text, tip in (
                 (
                     "same_scale",
-                    "Same intensity scale as training",
-                    "For when brightness itself tells the classes apart. Otherwise each image's "
-                    "exposure is evened out.",
+                    "Never rescale intensities",
+                    "For when brightness itself is the signal. No image is then rescaled for "
+                    "another bit depth, gain or bleaching.",
                 ),
                 (
                     "directional",
