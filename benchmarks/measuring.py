@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import skan
-from common import fastest, header, read, row, structure, tasks
+from common import data_folder, fastest, header, read, row, structure, tasks
 from scipy import ndimage
 from skimage import measure, morphology
 
 import sepviewer as sv
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from arbors import Tracing, redrawn
 from tubes import curve, tube
 
 TRACINGS = {1: (747, 48), 3: (302, 13), 4: (702, 60)}
@@ -45,6 +46,20 @@ def tracings():
         (found,), (length, forks) = sv.measure(mask).summary.itertuples(), TRACINGS[n]
         error = f"{100 * found.length_um / length - 100:+.1f}"
         row(name, length, f"{found.length_um:.0f}", error, forks, found.branch_points)
+
+
+def arbors():
+    header("Arbors", "How many", "Mean error of the branch points, %", "Bias, %")
+    originals = [Tracing.read(data_folder() / f"diadem/OP_{n}.swc") for n in TRACINGS]
+    true, found = np.transpose(
+        [
+            (len(own.forks), sv.measure(own.drawn()).summary.branch_points.item())
+            for own in redrawn(originals, 24, seed=1)
+        ]
+    )
+    for name, chosen in (("Under 20 branch points", true < 20), ("20 or more", true >= 20)):
+        errors = 100 * (found / true - 1)[chosen]
+        row(name, len(errors), f"{abs(errors).mean():.0f}", f"{errors.mean():+.0f}")
 
 
 def peer(mask, pixels):
@@ -88,6 +103,6 @@ def speed():
 
 
 if __name__ == "__main__":
-    for part in (tubes, tracings, speed):
+    for part in (tubes, tracings, arbors, speed):
         if part.__name__ in sys.argv or not sys.argv[1:]:
             part()

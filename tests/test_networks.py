@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from arbors import Tracing, redrawn
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -91,6 +92,28 @@ def test_spurs_are_pruned_by_length_and_the_trunk_stays():
         assert (row.length_um, row.branch_points) == (pytest.approx(length, 0.03), forks)
 
 
+@pytest.mark.parametrize("depth", [1, 3])
+@pytest.mark.parametrize("hole", [np.s_[6, 40], np.s_[4, 10], np.s_[5:8, 60:63], np.s_[5:7, 30:36]])
+def test_a_pinhole_makes_no_branch_point(hole, depth):
+    bar = np.pad(np.ones((9, 90), bool), 2)
+    solid = measured(np.array([bar] * depth)).summary.length_um.item()
+    bar[hole] = False
+    (row,) = measured(np.array([bar] * depth)).summary.itertuples()
+    assert (row.branch_points, row.length_um) == (0, solid)
+    assert depth > 1 or (solid, row.area_um2) == (pytest.approx(81, abs=1), bar.sum())
+
+
+@given(st.sampled_from([5, 9]), st.integers(0, 99))
+def test_a_mesh_keeps_its_meshes_and_loses_its_pinholes(width, seed):
+    mesh = np.pad((np.indices((120, 120)) % 40 - 15).view("u8").min(axis=0) < width, 3)
+    columns = ["branch_points", "branches", "tips", "length_um"]
+    expected = measured(mesh).summary[columns]
+    inner = np.argwhere(ndimage.binary_erosion(mesh, np.ones((3, 3))))
+    mesh[*np.random.default_rng(seed).permutation(inner)[:40].T] = False
+    assert expected.branch_points.item() == 9
+    assert measured(mesh).summary[columns].equals(expected)
+
+
 def test_a_short_thick_twig_counts_and_a_cavity_does_not():
     mask = drawing([((0, 0, 0), (0, 0, 100)), ((0, 0, 50), (12, 0, 50))], 4, (3, 1, 1))
     assert measured(mask, (3, 1, 1)).summary.branch_points.item() == 1
@@ -135,6 +158,15 @@ def test_diadem_tracings(data, stack, length, forks):
     (row,) = sv.measure(sv.read_image(data / f"diadem/OP_{stack}_truth.tif")).summary.itertuples()
     assert row.length_um == pytest.approx(length, 0.04)
     assert row.branch_points == pytest.approx(forks, 0.15)
+
+
+def test_redrawn_tracings_from_sparse_to_dense(data):
+    tracings = [Tracing.read(data / f"diadem/OP_{n}.swc") for n in (1, 3, 4)]
+    errors = [
+        sv.measure(own.drawn()).summary.branch_points.item() / len(own.forks) - 1
+        for own in redrawn(tracings, 4, seed=2)
+    ]
+    assert np.mean(np.abs(errors)) < 0.15
 
 
 def test_from_strokes_to_a_length(data):

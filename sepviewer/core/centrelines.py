@@ -1,6 +1,6 @@
 """From thinned objects to pruned networks of branches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,25 +10,31 @@ from sepviewer.core.graphs import connected, trace
 from sepviewer.core.lattice import lattice_of
 from sepviewer.core.shapes import Voxel
 from sepviewer.core.skeleton import DEPTH, RUN, SUMS, Skeleton, grafted, merged_points, skeleton_of
-from sepviewer.core.twigs import rod_ends, twig_ends
+from sepviewer.core.twigs import rod_ends, solidity, twig_ends
 from sepviewer.data.arrays import Array
 from sepviewer.data.network import Centrelines
 from sepviewer.data.runs import Runs
 
-# What thinning makes of a rough surface, in radii of the thickest branch at the junction.
-_BUMP, _BRIDGE, _PINHOLE = 1.0, 0.7, 2 * np.pi
+# What thinning makes of a rough surface, in radii of the thickest branch at the junction: spurs,
+# and bridges within one junction. Fibres cross in a plane, but seldom meet in a stack.
+_PLANE_ARTEFACTS, _STACK_ARTEFACTS = (1.0, 0.7), (0.7, 0.5)
+_PINHOLE = 2 * np.pi
+_TWIG_SOLIDITY = 0.33
+"""A twig's tip stands in the open. The side of a bent or swollen fibre has more around it."""
 _PROTRUSION = 1.6
 """How far a branch must reach, in radii of the ball that fits at its junction."""
 _BLOB = 1.5
 """An object no more than this many times as long as it is wide has no centreline."""
 
 
-def centrelines(objects: Runs, voxel: Voxel, shortest_spur: float) -> Centrelines:
+def centrelines(
+    objects: Runs, reserve: Callable[[float], object], voxel: Voxel, shortest_spur: float
+) -> Centrelines:
     """Trace objects that have no cavities, and whose runs are sorted by object."""
     lattice, sizes = lattice_of(objects), np.array(voxel[objects.shape[0] == 1 :])
-    skeleton = skeleton_of(lattice, np.array(voxel))
+    skeleton = skeleton_of(lattice, np.array(voxel), reserve)
     graph = _Graph(skeleton, sizes)
-    if len(ends := graph.lost_ends()):
+    if len(ends := graph.lost_ends(objects, np.array(voxel))):
         graph = _Graph(grafted(skeleton, lattice, ends, np.array(voxel)), sizes)
     while graph.prune(shortest_spur):
         pass
@@ -45,9 +51,11 @@ class _Graph:
         self._outline, self._owners = skeleton.outline, skeleton.owners.take(skeleton.surface)
         self._retrace()
 
-    def lost_ends(self) -> Array:
+    def lost_ends(self, objects: Runs, voxel: Array) -> Array:
         """The entries of the surface that a branch should lead to, and none does."""
-        twigs = twig_ends(self._outline, self._owners, self.curves, self._sizes)
+        twigs, heights = twig_ends(self._outline, self._owners, self.curves, self._sizes)
+        if len(twigs) and objects.shape[0] > 1:
+            twigs = twigs[solidity(objects, self._outline[twigs], heights, voxel) < _TWIG_SOLIDITY]
         if self.degrees.all():
             return twigs
         volumes = self.points[:, SUMS] * self._sizes.prod() * (self.degrees == 0)
@@ -61,7 +69,15 @@ class _Graph:
         deepest = np.maximum.reduceat(depths.take(self._listed), self._bounds[:-1])
         sizes = lengths, self.curves.mean_radii, deepest, depths
         order = np.argsort(lengths, kind="stable")
-        dropped, bridges = _artefacts(order, self.nodes, self.degrees, *sizes, shortest_spur)
+        limits = _STACK_ARTEFACTS if len(self._sizes) == 3 else _PLANE_ARTEFACTS
+        dropped, bridges = _artefacts(
+            order, self.nodes, self.degrees, *sizes, *limits, shortest_spur
+        )
+        if not (dropped.any() or bridges.any()):
+            ends, slack = self.nodes.ravel(), self._sizes.max() / 2
+            star = np.append(0, np.cumsum(np.bincount(ends))), np.argsort(ends) // 2
+            radii = self.curves.mean_radii + slack, depths + slack
+            dropped = _small_loops(order, self.nodes, lengths, *radii, *star)
         if not (dropped.any() or bridges.any()):
             return False
         links = self._links.compress(~(dropped | bridges).take(self._path_of), axis=0)
@@ -112,6 +128,8 @@ def _artefacts(
     radii: Array,
     deepest: Array,
     depths: Array,
+    bump: float,
+    bridge: float,
     shortest_spur: float,
 ) -> tuple[Array, Array]:
     """The branches to drop, and those so short that their two junctions are one."""
@@ -130,11 +148,48 @@ def _artefacts(
         elif degrees[inner] == 1:
             dropped[branch] = length + 2 * radii[branch] < 2 * _BLOB * deepest[branch]
         elif degrees[outer] > 1:
-            bridges[branch] = length < _BRIDGE * radius
+            bridges[branch] = length < bridge * radius
         elif left[inner] > 2 and (
-            length < max(_BUMP * radius, shortest_spur)
+            length < max(bump * radius, shortest_spur)
             or length + radii[branch] < _PROTRUSION * depths[inner]
         ):
             dropped[branch] = True
             left[inner] -= 1
     return dropped, bridges
+
+
+@kernel
+def _small_loops(
+    order: Array,
+    nodes: Array,
+    lengths: Array,
+    radii: Array,
+    depths: Array,
+    firsts: Array,
+    branches: Array,
+) -> Array:
+    """The longest side of each loop of two or three branches that a pinhole could have made.
+
+    `branches` lists each point's branches, starting at its entry of `firsts`.
+    """
+    dropped = np.zeros(len(nodes), np.bool_)
+    for branch in order:
+        first, last = nodes[branch, 0], nodes[branch, 1]
+        radius = max(radii[branch], depths[first], depths[last])
+        room = _PINHOLE * radius - lengths[branch]
+        for second in branches[firsts[first] : firsts[first + 1]]:
+            if (
+                room <= 0
+                or second == branch
+                or dropped[second]
+                or lengths[second] > lengths[branch]
+            ):
+                continue
+            corner = nodes[second, 0] + nodes[second, 1] - first
+            rest = room - lengths[second]
+            dropped[branch] |= corner == last and rest > 0
+            for third in branches[firsts[corner] : firsts[corner + 1]]:
+                closes = nodes[third, 0] + nodes[third, 1] - corner == last and third != branch
+                if closes and not dropped[third] and lengths[third] < min(rest, lengths[branch]):
+                    dropped[branch] = True
+    return dropped

@@ -7,6 +7,8 @@ from sepviewer.core.runs import covered, everywhere, face_steps, inside, outside
 from sepviewer.data.arrays import Array
 from sepviewer.data.runs import Runs
 
+_PINHOLE_AREA = 0.4  # of the square of an object's mean width
+
 
 def components(runs: Runs, diagonal: bool = True) -> Runs:
     """Number the connected parts of equal value from 1, in the order of their first voxels."""
@@ -70,14 +72,56 @@ def filled(runs: Runs) -> Runs:
     """Fill each hole that one value surrounds. In a stack, a hole is closed on every side."""
     gaps = _gaps(runs)
     holes = kept(gaps, ~_at_edge(gaps))
+    return covered(runs, _in_one_value(holes, runs)) if len(holes) else runs
+
+
+def without_pinholes(objects: Runs) -> Runs:
+    """Fill the holes in each slice that are far narrower than their object's fibres.
+
+    Thinning would go round each on both sides, and so make two branch points of it.
+    """
+    depth, height, width = objects.shape
+    # The slices one under another, with the blank row between them as the outside.
+    sheet = Runs((1, depth * (height + 1) - 1, width), objects.begins, objects.ends, objects.values)
+    # Only a gap between two runs of a row can be part of a hole.
+    rows, areas = sheet.begins // (width + 1), sheet.total(sheet.lengths)
+    between = np.flatnonzero(rows[1:] == rows[:-1])
+    above, _, shared = overlaps(sheet, sheet, width + 1)
+    perimeters = 2 * (
+        areas + sheet.total(np.ones(len(sheet))) - sheet[above].total(shared, len(areas))
+    )
+    largest = _PINHOLE_AREA * (2 * areas / perimeters) ** 2
+    lengths = sheet.begins[between + 1] - sheet.ends[between]
+    small = between[(lengths > 0) & (lengths <= largest[sheet.values[between] - 1])]
+    if not len(small):
+        return objects
+    gaps = components(
+        Runs(sheet.shape, sheet.ends[small], sheet.begins[small + 1], np.ones(len(small), "i4")),
+        False,
+    )
+    # Such gaps make a hole if there is nothing else above and below them.
+    open_ = 2 * gaps.lengths
+    for step in (-width - 1, width + 1):
+        for others in (sheet, gaps):
+            own, _, shared = overlaps(gaps, others, step)
+            open_ = open_ - np.bincount(own, shared, len(gaps))
+    owners = np.zeros(gaps.count, np.int64)
+    owners[gaps.values - 1] = sheet.values[small] - 1
+    holes = kept(gaps, (gaps.total(open_) == 0) & (gaps.total(gaps.lengths) <= largest[owners]))
     if not len(holes):
-        return runs
+        return objects
+    whole = covered(sheet, _in_one_value(holes, sheet))
+    return Runs(objects.shape, whole.begins, whole.ends, whole.values)
+
+
+def _in_one_value(holes: Runs, runs: Runs) -> Runs:
+    """Each hole with the value on both sides of it, or with 0 if there are several."""
     left = runs.values[np.searchsorted(runs.ends, holes.begins)]
     right = runs.values[np.searchsorted(runs.begins, holes.ends)]
     around = np.empty(holes.count + 1, np.int32)
     around[holes.values] = left
     around[holes.values[(left != around[holes.values]) | (left != right)]] = 0
-    return covered(runs, holes.valued(around[holes.values]))
+    return holes.valued(around[holes.values])
 
 
 def without_cavities(objects: Runs) -> Runs:

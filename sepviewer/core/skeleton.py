@@ -3,6 +3,7 @@
 Those voxels place a point more finely than the grid does, and give its radius.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from sepviewer.data.arrays import Array
 RUN, DEPTH, PLACE, SUMS = 0, 1, 2, 5
 """Where a point's row has a run of its object, the radius of the ball that fits there, its
 (z, y, x), and the count and summed (z, y, x) of its voxels."""
+_BYTES_A_POINT = 450
 
 
 class Skeleton(NamedTuple):
@@ -28,8 +30,10 @@ class Skeleton(NamedTuple):
     outline: Array
 
 
-def skeleton_of(lattice: Lattice, voxel: Array) -> Skeleton:
+def skeleton_of(lattice: Lattice, voxel: Array, reserve: Callable[[float], object]) -> Skeleton:
+    """`reserve` is told the bytes that tracing will take beyond the lattice's, and may refuse."""
     cells, removed, rounds, surface = thin(lattice)
+    reserve(_BYTES_A_POINT * len(cells))
     sizes = voxel[lattice.steps.shape[1] == 3 :]
     points, owners = _share_out(lattice, cells, removed, voxel)
     points[:, DEPTH] = (rounds - 0.5) * sizes.max()

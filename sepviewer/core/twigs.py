@@ -5,15 +5,18 @@ import numpy as np
 from sepviewer.core.compiling import kernel
 from sepviewer.core.curves import Curves
 from sepviewer.data.arrays import Array
+from sepviewer.data.runs import Runs
 
 _MOST_SEARCHED = 24
 _PROMINENCE = 0.7
 _ROD = 1.25
+_AT_ONCE = 1024
 
 
 @kernel
-def twig_ends(outline: Array, owners: Array, curves: Curves, sizes: Array) -> Array:
-    """The entries of `outline` that stand out from the surface of a branch by much of its radius.
+def twig_ends(outline: Array, owners: Array, curves: Curves, sizes: Array) -> tuple[Array, Array]:
+    """The entries of `outline` that stand out from a branch by much of its radius, and their
+    distances from its centreline.
 
     The surface is the usual distance of the farthest voxels nearby, and not the radius, since a
     microscope draws every fibre out along z.
@@ -54,7 +57,20 @@ def twig_ends(outline: Array, owners: Array, curves: Curves, sizes: Array) -> Ar
             # Whether most of those are below the surface that it would stand out from.
             level = min(farthest[at] - least, farthest[at] / (1 + _PROMINENCE))
             chosen[at] = 2 * np.sum(around < level) >= len(around)
-    return entries[chosen]
+    return entries[chosen], farthest[chosen]
+
+
+def solidity(objects: Runs, centres: Array, radii: Array, voxel: Array) -> Array:
+    """The share of the ball, or in a plane the disc, around each centre that is in an object."""
+    grid = np.mgrid[-3:4, -3:4, -3:4].reshape(3, -1).T / 3.3
+    ball = grid[(np.linalg.norm(grid, axis=1) <= 1) & ((grid[:, 0] == 0) | (objects.shape[0] > 1))]
+    ordered, shares = objects[np.argsort(objects.begins, kind="stable")], []
+    for start in range(0, len(centres), _AT_ONCE):
+        part = slice(start, start + _AT_ONCE)
+        places = np.rint((centres[part, None] + radii[part, None, None] * ball) / voxel)
+        inside = ((places >= 0) & (places < objects.shape)).all(axis=2)
+        shares.append(np.mean(inside & (ordered.at(places) > 0).reshape(inside.shape), axis=1))
+    return np.concatenate(shares)
 
 
 @kernel

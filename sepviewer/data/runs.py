@@ -51,9 +51,9 @@ class Runs:
         new[:] = values
         return type(self)(self.shape, self.begins, self.ends, new)
 
-    def total(self, amounts: Array) -> Array:
-        """Sum an amount for each run over each object."""
-        return np.bincount(self.values, amounts, 1)[1:]
+    def total(self, amounts: Array, count: int = 0) -> Array:
+        """Sum an amount for each run over each object, of which there are at least `count`."""
+        return np.bincount(self.values, amounts, count + 1)[1:]
 
     def at(self, voxels: Any) -> Array:
         """The values at (n, 3) voxels; 0 where there is no run."""

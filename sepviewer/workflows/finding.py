@@ -23,6 +23,7 @@ from sepviewer.workflows.tiling import run_tiles
 Result = TypeVar("Result")
 
 _GROUP_BYTES = 2**24
+_DENSEST = 4  # a mesh of single voxels takes this many times the memory of a solid object
 _MOST_LATTICE_BYTES = 2**34  # its cells are counted in int32
 
 
@@ -96,7 +97,8 @@ class Finder:
 
     def trace(self, layer: Layer, progress: Progress) -> Centrelines:
         scale, spur = Scale.of(self.mask.image), float(self.settings.shortest_spur)
-        objects = layer.objects if scale.flat else cleanup.without_cavities(layer.objects)
+        objects = cleanup.without_pinholes(layer.objects)
+        objects = objects if scale.flat else cleanup.without_cavities(objects)
         work = functools.partial(centrelines, voxel=scale.voxel, shortest_spur=spur)
         return gathered(self._in_groups(objects, work, "networks", progress))
 
@@ -128,16 +130,25 @@ class Finder:
         objects = cleanup.renumbered(own) if numbered else cleanup.components(own)
         if not self._wanted(number, "split"):
             return objects
-        work = functools.partial(split_at_necks, voxel=Scale.of(self.mask.image).voxel)
-        parts = self._in_groups(objects, work, "splitting", progress)
+        voxel = Scale.of(self.mask.image).voxel
+        parts = self._in_groups(
+            objects, lambda part, _: split_at_necks(part, voxel), "splitting", progress
+        )
         befores = np.cumsum([0, *(part.count for part in parts)])
         parts = [part.valued(part.values + n) for part, n in zip(parts, befores, strict=False)]
         return cleanup.renumbered(runs.joined(parts, objects.shape))
 
     def _in_groups(
-        self, objects: Runs, work: Callable[[Runs], Result], task: str, progress: Progress
+        self,
+        objects: Runs,
+        work: Callable[[Runs, Callable[[float], None]], Result],
+        task: str,
+        progress: Progress,
     ) -> Sequence[Result]:
-        """Call `work` on groups of whole objects, each small enough to stay in cache if it can."""
+        """Call `work` on groups of whole objects, each small enough to stay in cache if it can.
+
+        It also gets a function to call with any further bytes that it finds it needs.
+        """
         if not len(objects):
             return []
         costs = objects.total(BYTES_A_VOXEL * objects.lengths + BYTES_A_RUN)
@@ -149,5 +160,9 @@ class Finder:
         ordered = objects[np.argsort(objects.values, kind="stable")]
         bounds = [*np.searchsorted(ordered.values, firsts + 1), len(ordered)]
         parts = list(map(slice, bounds, bounds[1:]))
-        threads = self.budget.threads_for(need)
-        return run_tiles(lambda part: work(ordered[part]), parts, threads, progress)
+
+        def reserve(more: float) -> None:
+            self.budget.require(need + more, largest, remedy)
+
+        threads = self.budget.threads_for(_DENSEST * need)
+        return run_tiles(lambda part: work(ordered[part], reserve), parts, threads, progress)
