@@ -36,6 +36,19 @@ def tasks():
     return json.loads((data_folder() / "tasks.json").read_text())
 
 
+def cell_tasks():
+    """In the form of `tasks`, with the numbered objects as the truth."""
+    listed = json.loads((data_folder() / "cells/tasks.json").read_text())
+
+    def entry(item):
+        return {role.replace("objects", "truth"): f"cells/{name}" for role, name in item.items()}
+
+    return {
+        name: {part: list(map(entry, task[part])) for part in ("train", "test")}
+        for name, task in listed.items()
+    }
+
+
 def read(name):
     return sv.read_image(data_folder() / name)
 

@@ -106,7 +106,7 @@ def test_a_batch_gives_one_tidy_table(run, model, scene):
     assert table.area_px2.dropna().tolist() == 2 * areas
     assert (4 * table.area_um2.dropna()).tolist() == areas
     before = Path("out/measurements.xlsx").read_bytes()
-    assert run(line + " --smallest 1e9").count("Already done") == 2
+    assert run(line + " --smallest 1e9").count("_measured.tif") == 2
     assert Path("out/measurements.xlsx").read_bytes() == before
     assert pd.read_excel("out/measurements_2.xlsx")["count"].tolist() == [0] * 3
     assert "need --measure" in run("predict model a.tif -o out --split", 1)

@@ -163,12 +163,12 @@ def test_training_and_measuring_agree_on_soft_edges_and_numbered_specks(side):
     blurred = ndimage.gaussian_filter(255.0 * discs((90, 90))[1], side).round().astype(np.uint8)
     band = np.repeat(np.minimum(np.arange(40), np.arange(40)[::-1]) * 13, 50).reshape(40, 50)
     for mask in (specks, blurred, band):
-        expected = mask > (0 if mask is specks else mask.max() / 2)
+        expected = mask > (0 if mask is specks else 127)
         np.testing.assert_array_equal(labels_of(sv.measure(mask))[0] > 0, expected)
         image = sv.Image.from_array(mask, "YX")
-        (classes,) = masks_as_strokes([mask], None, [image])
+        (classes,) = masks_as_strokes([mask], None, [image]).strokes
         np.testing.assert_array_equal(np.squeeze(np.asarray(classes)) == 2, expected)
-        (inside,) = masks_as_strokes([expected], [mask], [image])
+        (inside,) = masks_as_strokes([expected], [mask], [image]).strokes
         np.testing.assert_array_equal(np.squeeze(np.asarray(inside)) > 0, expected)
 
 
@@ -247,7 +247,7 @@ def test_corrections_outlast_the_mask():
     for grown in (0, 2):
         mask = np.zeros((30, 200), bool)
         mask[10 - grown : 20, 10:31] = mask[10 - grown : 20, 50:60] = True
-        read = read_mask(mask, None, False, Budget(), sv.Progress())
+        read = read_mask(mask, None, None, Budget(), sv.Progress())
         finder = Finder(read, MeasureSettings(), Corrections(painted, ((0, 0, 15, 55),)), Budget())
         areas = measure_mask(finder, sv.Progress()).objects.area_px2.tolist()
         assert areas == [60, 100 + 10 * grown, 100 + 10 * grown]
@@ -268,3 +268,7 @@ def test_a_large_mask_is_measured_within_a_budget_as_if_whole():
     assert peak < 2e7
     with pytest.raises(sv.SepviewerError, match="Turn networks off"):
         sv.measure(np.ones((1000, 1000), bool), memory=0.02)
+    mesh = (np.indices((400, 400)) % 2 == 0).any(axis=0)  # few voxels, but all on a centreline
+    assert len(sv.measure(mesh, memory=0.03, networks=False).objects) == 1
+    with pytest.raises(sv.SepviewerError, match="Turn networks off"):
+        sv.measure(mesh, memory=0.03)

@@ -174,14 +174,16 @@ def saved_as(kind, array, tmp_path, **options):
     ],
 )
 def test_masks_as_people_save_them(scene, tmp_path, make):
-    (strokes,) = masks_as_strokes([make(scene[1], tmp_path)], None, [sv.Image.from_array(scene[0])])
+    (strokes,) = masks_as_strokes(
+        [make(scene[1], tmp_path)], None, [sv.Image.from_array(scene[0])]
+    ).strokes
     np.testing.assert_array_equal(strokes[0, 0], scene[1] + 1)
 
 
 def test_masks_of_different_kinds_go_together(scene):
     truth = scene[1]
     masks = [ndimage.label(truth)[0], truth * 255, truth * 1]
-    for strokes in masks_as_strokes(masks, None, [sv.Image.from_array(truth)] * 3):
+    for strokes in masks_as_strokes(masks, None, [sv.Image.from_array(truth)] * 3).strokes:
         np.testing.assert_array_equal(strokes[0, 0], truth + 1)
 
 
@@ -197,7 +199,7 @@ def test_a_result_keeps_its_background_as_a_mask(scene):
 def test_mask_levels_mean_the_same_in_every_image(levels):
     images = [sv.Image.from_array(np.zeros((1, 3)))] * 2
     masks = [np.take(levels, [order]) for order in ([0, 1, 2], [0, 2, 2])]
-    assert [s[0, 0, 0].tolist() for s in masks_as_strokes(masks, None, images)] == [
+    assert [s[0, 0, 0].tolist() for s in masks_as_strokes(masks, None, images).strokes] == [
         [1, 2, 3],
         [1, 3, 3],
     ]

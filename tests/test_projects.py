@@ -107,9 +107,9 @@ def test_missing_images_keep_their_strokes_and_relink_in_any_order(saved, tmp_pa
     project = open_project(saved)
     assert not project.images
     paths = [tmp_path / "a.tif", images / "0.tif", tmp_path / "b.tif", tmp_path / "c.tif"]
-    found, strangers = relink(project.missing, paths)
+    found, changed, strangers = relink(project.missing, paths)
     assert rows_painted(found.values()) == [1, 2, 0]
-    assert strangers == [images / "0.tif"]
+    assert (changed, strangers) == ({}, [images / "0.tif"])
 
 
 def keep_saving(path, project, started):

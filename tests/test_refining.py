@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from fields import count, lines_across, nuclei
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pictures import discs, f_measure, pixels_of, sparse_strokes
@@ -20,22 +21,12 @@ from sepviewer.core.stack import StackScorer
 from sepviewer.core.tuning import Tuner, fresh_stack
 from sepviewer.data.heads import Decide
 from sepviewer.data.stack import Layer
+from sepviewer.data.stages import ChannelLevels, Normalise
 from sepviewer.workflows import refining
 from sepviewer.workflows.devices import engine_for
-from sepviewer.workflows.labels import as_strokes
+from sepviewer.workflows.labels import as_strokes, masks_as_strokes
 
-
-@pytest.fixture(autouse=True)
-def counted_time(monkeypatch):
-    """A tuning step takes a hundredth of a second, so that results do not depend on the machine."""
-    steps, step = [0], Tuner.step
-
-    def counted(*arguments):
-        steps[0] += 1
-        step(*arguments)
-
-    monkeypatch.setattr(Tuner, "step", counted)
-    monkeypatch.setattr(refining, "monotonic", lambda: steps[0] / 100)
+QUIET = Normalise((ChannelLevels(0, 0.0, 1.0, 0.0, 1e-6),))
 
 
 def random_stack(axes, channels=1):
@@ -112,11 +103,12 @@ def test_labels_turn_with_their_pixels_and_held_out_ones_teach_nothing():
     labels = 1 + discs((1, 60, 70))[1].astype(np.uint8)
     pixels = 100 * (labels[..., None] - 1).astype("f4")
     sheet = Sheet(pixels, labels, np.zeros((*labels.shape, 2), np.uint8))
-    crops, wanted = Lessons([sheet], True, [0.0], (1, 1), False, 0).batch(8, 1, 32)
+    crops, wanted = Lessons([sheet], True, QUIET, 0, (1, 1), False, 0).batch(8, 1, 32)
     for crop, weights in zip(crops, wanted, strict=True):
-        assert np.corrcoef(crop.ravel(), weights[..., 1].ravel())[0, 1] > 0.999
+        empty = not weights[..., 1].any() and np.ptp(crop) < 8
+        assert empty or np.corrcoef(crop.ravel(), weights[..., 1].ravel())[0, 1] > 0.999
     labels[labels == 2], sheet.taught[:] = HELD_OUT, 255
-    assert not Lessons([sheet], False, [0.0], (1, 1), False, 0).batch(8, 1, 32)[1][..., 1].any()
+    assert not Lessons([sheet], False, QUIET, 0, (1, 1), False, 0).batch(8, 1, 32)[1][..., 1].any()
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +121,7 @@ def poor(scene):
 
 
 def test_masks_improve_a_poor_model_which_then_needs_no_torch(poor, scene, tmp_path):
-    refined = sv.refine(poor, [scene[0]], masks=[scene[1]], seconds=1)
+    refined = sv.refine(poor, [scene[0]], masks=[scene[1]], steps=100)
     pixels, truth = discs(seed=5)
     before, after = (f_measure(pixels_of(m.segment(pixels)) == 2, truth) for m in (poor, refined))
     assert after > max(0.93, before + 0.05)
@@ -151,13 +143,45 @@ def test_strokes_refine_a_stack_with_coarse_slices_and_three_classes():
     strokes[bright & (strokes > 0)] = 5
     image = sv.Image.from_array(pixels, "ZYX", (1, 0.4, 0.4))
     model = sv.train([image], [strokes]).with_sensitivity({5: 0.5})
-    *_, last = refining.refining(model, [image], [as_strokes(strokes, image)], 0.8)
+    *_, last = refining.refining(model, [image], [as_strokes(strokes, image)], 60, steps=80)
     assert last.latest.record.volumetric and last.latest.sensitivity == model.sensitivity
     assert np.mean(pixels_of(last.latest.segment(image)) == pixels_of(model.segment(image))) > 0.93
 
 
 def test_a_good_model_is_not_replaced_by_a_hasty_one(model, scene):
-    assert sv.refine(model, [scene[0]], [sparse_strokes(scene[1])], seconds=0.03) is model
+    assert sv.refine(model, [scene[0]], [sparse_strokes(scene[1])], steps=3) is model
+
+
+def test_a_seed_and_the_steps_of_a_timed_run_repeat_it(poor, scene):
+    image = sv.Image.from_array(scene[0])
+    given = poor, [image], [as_strokes(sparse_strokes(scene[1]), image)]
+    *_, timed = refining.refining(*given, 1.5, seed=4)
+    *_, again = refining.refining(*given, 60, steps=timed.steps, seed=4)
+    *_, other = refining.refining(*given, 60, steps=timed.steps, seed=5)
+    assert timed.latest.provenance == again.latest.provenance != other.latest.provenance
+
+
+def test_from_strokes_the_first_model_keeps_half_of_the_say(model, scene, tmp_path):
+    def log_odds(model):
+        return np.diff(np.log(pixels_of(model.predict(scene[0], tile=50)).astype(float)), axis=0)
+
+    image = sv.Image.from_array(scene[0])
+    strokes = [as_strokes(sparse_strokes(scene[1]), image)]
+    *_, last = refining.refining(model, [image], strokes, 60, steps=10)
+    last.latest.save(tmp_path / "model")
+    blended = sv.load_model(tmp_path / "model")
+    alone = with_stack(model, blended.record.stack)
+    assert blended.refined
+    assert np.ptp(log_odds(blended) - (log_odds(model) + log_odds(alone)) / 2) < 1e-3
+
+
+def test_a_model_refined_on_masks_keeps_to_the_rules_of_intensity():
+    pixels, labels = nuclei([1000] * 40)
+    first, image = sv.train([pixels], [lines_across(labels > 0)]), sv.Image.from_array(pixels)
+    masks = masks_as_strokes([labels > 0], None, [image]).strokes
+    *_, last = refining.refining(first, [image], masks, 60, steps=300)
+    for light, expected in (([40] * 40, 0), ([500] * 40, 40), ([1000] * 40 + [10000] * 4, 44)):
+        assert count(last.latest, nuclei(light, 1)[0]) == expected
 
 
 def test_one_stroke_a_class_and_missing_values_will_do(poor, scene):
@@ -166,8 +190,8 @@ def test_one_stroke_a_class_and_missing_values_will_do(poor, scene):
     strokes[40:52] = 1 + scene[1][40:52]
     strokes[strokes == 2] *= ndimage.label(strokes == 2)[0][strokes == 2] == 1
     image = sv.Image.from_array(pixels)
-    rounds = list(refining.refining(poor, [image], [as_strokes(strokes, image)], 0.2))
-    assert np.isfinite([entry.error for entry in rounds]).all() and rounds[-1].steps >= 16
+    rounds = list(refining.refining(poor, [image], [as_strokes(strokes, image)], 60, steps=20))
+    assert np.isfinite([entry.error for entry in rounds]).all() and rounds[-1].steps == 20
 
 
 def test_cancelling_stops_it_and_bad_input_is_refused(model, scene):
@@ -178,6 +202,7 @@ def test_cancelling_stops_it_and_bad_input_is_refused(model, scene):
     assert torch.get_num_threads() == threads
     for labels, options, cause in (
         (strokes, {"seconds": 0}, "above 0 seconds"),
+        (strokes, {"steps": 0}, "at least one step"),
         (strokes * 2, {}, "classes 1, 2, but the labels have 2, 4"),
         (strokes, {"device": "gpu"}, "one of auto"),
         (strokes, {"device": "cuda:99"}, "finds no device"),
@@ -189,7 +214,7 @@ def test_cancelling_stops_it_and_bad_input_is_refused(model, scene):
 def test_the_command(run, poor, scene):
     poor.save("poor")
     sv.write_image("mask.tif", scene[1])
-    report = run("refine poor a.tif --masks mask.tif -o better --seconds 0.6 --device cpu --json")
+    report = run("refine poor a.tif --masks mask.tif -o better --steps 60 --device cpu --json")
     assert report["improved"] and report["best_error"] < report["first_error"]
     assert report["device"] == "cpu" and "separable layers" in run("info better")
     assert "--overwrite" in run("refine poor a.tif --masks mask.tif -o better", 1)

@@ -22,9 +22,26 @@ from PySide6.QtTest import QTest
 
 import sepviewer as sv
 from sepviewer.gui.opening import new_document
+from sepviewer.gui.records import Refinement
 from sepviewer.workflows.labels import as_strokes
+from sepviewer.workflows.refining import refining
 
 _LEFT, _RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
+_ALL, _BETWEEN_SAVES = ("strokes", "corrections", "models"), 100
+_BY_JOB = {"open project": _ALL, "save project": _ALL, "import": ["strokes"], "refine": ["models"]}
+
+
+def _may_change(action, step):
+    """The kinds of work that an action is meant to remove or paint over."""
+    if action in ("painted image", "New project", "answer Discard"):
+        return _ALL
+    if action == "answer &Yes":  # to closing an image, or to removing a class
+        return "strokes", "corrections"
+    on_show = {"Measure": ["corrections"], "Objects": []}.get(step, ["strokes"])
+    if action in ("Undo", "Redo"):
+        return on_show
+    edits = ("drag", "Delete", "Clear corrections", "Whole image")
+    return on_show if action in edits and step in ("Segment", "Measure") else ()
 
 
 class Walk:
@@ -33,7 +50,7 @@ class Walk:
     def __init__(self, window, folder, seed):
         self.window, self.folder, self.rng = window, folder, np.random.default_rng(seed)
         self.done, self.failures, self.with_jobs, self.longest = Counter(), [], 0, (0.0, "")
-        self.with_model = 0
+        self.with_model, self.checked, self._refined = 0, Counter(), {}
         flat, stack = discs((90, 120)), discs((10, 50, 61), count=6, radius=5)
         movie = np.stack([[discs((45, 57), seed, 5)[0]] * 2 for seed in range(3)])
         for name, image in {
@@ -60,14 +77,70 @@ class Walk:
             for _ in range(count):
                 self.with_model += bool(self.window.state.model)
                 self.with_jobs += not self.window.jobs.idle
+                before, step = self._work(), self.window.state.step
                 start, name = time.perf_counter(), self._act()
                 self.longest = max(self.longest, (time.perf_counter() - start, name))
                 self.done[name] += 1
+                # Jobs that end in the pause may bring what an earlier action asked for.
+                self._check_kept(before, _may_change(name, step), name)
+                before, jobs = self._work(), set(self.window.jobs._running)
                 pause(self.pick((0, 0, 0.005, 0.03, 0.15)))
-            while jobs := self.window.jobs.labelled:
-                self.window.jobs.stop(jobs[0])
-            settle(self.window)
-            messages(self.window)
+                allowed = {kind for key in jobs for kind in _BY_JOB.get(key, ())}
+                self._check_kept(before, allowed, f"the jobs {sorted(jobs)}")
+                if sum(self.done.values()) % _BETWEEN_SAVES == 0:
+                    self._check_reopening()
+            self._come_to_rest()
+
+    def _come_to_rest(self):
+        while jobs := self.window.jobs.labelled:
+            self.window.jobs.stop(jobs[0])
+        settle(self.window)
+        messages(self.window)
+
+    def _work(self):
+        """Each kind of work, as values that are equal for as long as it is kept."""
+        state, work = self.window.state, {"strokes": set(), "corrections": set(), "models": set()}
+
+        def paint(strokes):  # whether its pages are slices or time points
+            cells = {} if strokes is None else strokes.cells
+            return {(sum(at[:2]), *at[2:], cell.tobytes()) for at, cell in cells.items()}
+
+        for document in state.documents:
+            name, (painted, deleted, region) = (
+                document.image.name,
+                vars(document.corrections).values(),
+            )
+            places = {(sum(at[:2]), *at[2:]) for at in deleted}
+            work["strokes"] |= {(name, cell) for cell in paint(document.strokes)}
+            work["corrections"] |= {(name, part) for part in {*paint(painted), *places, *region}}
+        if state.refinement:
+            work["models"].add(state.refinement.model.record.stack.readout.tobytes())
+        return work
+
+    def _check_kept(self, before, allowed, cause):
+        for kind, now in self._work().items():
+            self.checked[kind] += bool(before[kind]) and kind not in allowed
+            if kind not in allowed and before[kind] - now:
+                self.failures.append(f"{cause} lost {kind}")
+
+    def _check_reopening(self):
+        window, path = self.window, self.folder / "checked.svproject"
+        self._come_to_rest()
+        before = self._work()
+        if any(before.values()) and not window.projects.unsaved and not window.projects.path:
+            given = (document.sample_strokes for document in window.state.documents)
+            if all(strokes is None for strokes in given):
+                self.failures.append("closing would not ask about unsaved work")
+        with mock.patch.object(widgets.QFileDialog, "getSaveFileName", lambda *_: (str(path), "")):
+            window.projects.save(ask=True)
+        settle(window)
+        model = window.state.model
+        window.projects.open(path)
+        settle(window)
+        self._check_kept(before, (), "saving and reopening")
+        self.checked["reopenings"] += 1
+        if model and not (window.state.model and window.state.model.refined == model.refined):
+            self.failures.append("saving and reopening lost the model in use")
 
     def megabytes_when_empty(self):
         self.window.state.start_afresh()
@@ -81,12 +154,12 @@ class Walk:
         window, roll = self.window, self.rng.random()
         if boxes := [box for box in window.findChildren(widgets.QDialog) if box.isVisible()]:
             buttons = boxes[-1].findChildren(widgets.QPushButton)
-            self.pick(buttons).click() if buttons else boxes[-1].close()
-            return "answer"
+            chosen = self.pick(buttons) if buttons else None
+            name = f"answer {chosen.text() if chosen else ''}"
+            chosen.click() if chosen else boxes[-1].close()
+            return name
         if not (window.state.model or window.state.training) and self.rng.random() < 0.12:
-            image, strokes = self.pick(self.painted)  # or it would seldom get past painting
-            window.state.start_afresh()
-            window.state.add_document(new_document(image, as_strokes(strokes, image)))
+            self._start_with_work(*self.pick(self.painted))  # or it would seldom get past painting
             return "painted image"
         if roll < 0.09:
             click_row(window.steps, self.pick((2, 3, 4, *range(window.steps.count()))))
@@ -108,9 +181,19 @@ class Walk:
         )
         usable = (w for w in window.findChildren(widgets.QWidget) if isinstance(w, kinds))
         widget = self.pick([w for w in usable if w.isVisible() and w.isEnabled()])
-        name = type(widget).__name__
+        name = widget.text() if isinstance(widget, widgets.QPushButton) else type(widget).__name__
         self._use(widget)
         return name
+
+    def _start_with_work(self, image, strokes):
+        state, strokes = self.window.state, as_strokes(strokes, image)
+        if image not in self._refined:
+            rounds = refining(sv.train([image], [strokes]), [image], [strokes], 60, steps=1)
+            self._refined[image] = next(rounds).latest
+        state.start_afresh()
+        state.add_document(new_document(image, strokes))
+        state.correct(deleted=((0, 0, 5, 5),))
+        state.refinement = Refinement(self._refined[image], state.lesson, self.rng.random() < 0.3)
 
     def _points(self, widget, count):
         size = widget.width(), widget.height()
@@ -212,5 +295,6 @@ if __name__ == "__main__":
         f"{walk.with_jobs} met a running job, and {walk.with_model} a model.",
         "The longest, {1}, took {0:.2f} s.".format(*walk.longest),
     )
+    print("Work was checked to be kept:", dict(walk.checked))
     print(*dict.fromkeys(walk.failures), f"{len(walk.failures)} failures", sep="\n\n")
     sys.exit(bool(walk.failures))

@@ -60,7 +60,7 @@ def run(words: Sequence[str]) -> int:
     try:
         options = make_parser().parse_args(words)
         report = COMMANDS[options.command].run(options)
-    except SepviewerError as error:
+    except (SepviewerError, OSError) as error:
         if "--json" in words:
             print(json.dumps({"error": str(error)}))
         return refuse(str(error))

@@ -10,7 +10,7 @@ from sepviewer.cli import common
 from sepviewer.data.errors import ChannelNamesError, VoxelSizeError
 
 if TYPE_CHECKING:
-    from sepviewer.workflows.batch import BatchSettings
+    from sepviewer.workflows.batch_series import BatchSettings
 
 _REMEDIES: dict[type, str] = {
     VoxelSizeError: " (--ignore-voxel-size)",

@@ -84,20 +84,41 @@ def add_labels(parser: argparse.ArgumentParser) -> None:
         (parser, "--within", "for each mask, the field of view in which it counts"),
     ):
         group.add_argument(name, type=Path, nargs="+", metavar="FILE", help=meaning)
+    add_mask_options(parser)
+
+
+def add_mask_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--mask-kind",
+        choices=("classes", "objects", "binary", "probability"),
+        help="what the masks' values are; by default that is inferred",
+    )
+    parser.add_argument(
+        "--in-order", action="store_true", help="pair files with images as listed, not by name"
+    )
 
 
 def open_labelled(options: argparse.Namespace, *others: Path | None) -> tuple[list[Any], Any]:
     """The images, and their labels as keywords of `train`, once the output is known to be free."""
     from sepviewer.io.ilastik import is_ilastik
+    from sepviewer.workflows.batch_files import mask_paths
     from sepviewer.workflows.ilastik import ilastik_strokes
+    from sepviewer.workflows.pairing import pair_each_image
 
-    given = {"strokes": options.labels, "masks": options.masks, "within": options.within}
-    files = {role: paths for role, paths in given.items() if paths}
-    check_output(options, *options.images, *(p for paths in files.values() for p in paths), *others)
-    images = [open_image(path, options) for path in options.images]
-    if options.labels and len(options.labels) == 1 and is_ilastik(options.labels[0]):
-        return images, {"strokes": ilastik_strokes(options.labels[0], images)}
-    return images, {role: list(map(sv.read_image, paths)) for role, paths in files.items()}
+    role, given = ("masks", options.masks) if options.masks else ("strokes", options.labels)
+    check_output(options, *mask_paths([*options.images, *given, *(options.within or ())]), *others)
+    if role == "strokes" and len(given) == 1 and is_ilastik(given[0]):
+        images = [open_image(path, options) for path in mask_paths(options.images)]
+        return images, {role: ilastik_strokes(given[0], images)}
+    pairs = pair_each_image(given, options.images, options.in_order)
+    images = [open_image(pair.image, options, pair.series or 0) for pair in pairs]
+    labels = {role: [sv.read_image(pair.mask) for pair in pairs], "mask_kind": options.mask_kind}
+    if options.within:
+        fields = pair_each_image(options.within, options.images, options.in_order)
+        if [field.image for field in fields] != [pair.image for pair in pairs]:
+            raise SepviewerError("Each image that has a mask needs a field of view, and no other.")
+        labels["within"] = [sv.read_image(field.mask) for field in fields]
+    return images, labels
 
 
 def add_memory(parser: argparse.ArgumentParser) -> None:

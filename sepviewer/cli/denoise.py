@@ -40,16 +40,19 @@ def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.io.banks import WRITTEN
     from sepviewer.io.files import check_suffix
     from sepviewer.io.projects import read_project
-    from sepviewer.workflows.batch import BatchSettings
     from sepviewer.workflows.batch_files import image_paths
+    from sepviewer.workflows.batch_series import BatchSettings
     from sepviewer.workflows.denoising import Denoiser
     from sepviewer.workflows.denoising_views import psnr_by_rank
+    from sepviewer.workflows.project import ProjectEdits
 
     names = (entry.name for entry in dataclasses.fields(sv.Denoise))
     changes = {name: value for name in names if (value := getattr(options, name, None)) is not None}
     if options.dictionary:
         changes["dictionary"] = sv.read_bank(options.dictionary)
-    start = read_project(options.like).denoising if options.like else sv.Denoise()
+    project = options.like and read_project(options.like)
+    start = project.denoising if project else sv.Denoise()
+    options.edits = project and ProjectEdits.stored(project.images, project.measuring)
     settings, paths = (
         dataclasses.replace(start, **changes),
         image_paths(options.images, options.slices),

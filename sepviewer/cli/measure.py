@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,12 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="FILE",
-        help="for each mask: intensities",
+        help="files or folders, for intensities; each mask finds its own",
     )
     parser.add_argument(
         "--within", type=Path, metavar="FILE", help="a mask of the region to measure"
     )
     parser.add_argument("--classes", nargs="+", metavar="CLASS", help="numbers or names")
+    common.add_mask_options(parser)
     common.add_output(parser, "TABLE", "an .xlsx, or a .csv for each of three tables", False)
     for name, meaning in _EXPORTS.items():
         parser.add_argument(f"--{name}", type=Path, metavar="FILE", help=meaning)
@@ -93,44 +95,47 @@ def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.io.projects import read_project
     from sepviewer.workflows.batch_files import mask_paths
     from sepviewer.workflows.ledger import Ledger
+    from sepviewer.workflows.pairing import pair_files
 
-    masks = mask_paths(options.masks)
-    images = mask_paths(options.images) if options.images else [None] * len(masks)
-    _check(options, masks, images)
+    pairs: list[Any] = [(mask, None, None) for mask in mask_paths(options.masks)]
+    pairs = pair_files(options.masks, options.images, options.in_order) if options.images else pairs
+    _check(options, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
     settings, sorter = settings_of(options, options.project and read_project(options.project))
     within = options.within and sv.read_image(options.within)
-    summary, lines, notes, errors = [], list[str](), list[str](), []
+    summary, lines, errors = [], list[str](), list[str]()
     with (
         common.progress_bar("Measuring") as progress,
         Ledger(Path(options.output or "").parent) as ledger,
     ):
-        for index, (path, image_path) in enumerate(zip(masks, images, strict=True)):
+        meanings, notes = _meanings(options, [pair[0] for pair in pairs], errors, progress)
+        places: list[Any] = [
+            (*pair, series) for pair in pairs for series in range(len(meanings[pair[0]]))
+        ]
+        for index, (path, image_path, made_from, series) in enumerate(places):
+            own = series if made_from is None else made_from
             try:
-                mask = common.open_image(path, options)
-                count = mask.series_count
-                for series in range(count):
-                    ends = ((index + end / count) / len(masks) for end in (series, series + 1))
-                    mask = common.open_image(path, options, series) if series else mask
-                    found = sv.measure(
-                        mask,
-                        image_path and common.open_image(image_path, options, series),
-                        options.classes,
-                        within=within,
-                        sorter=sorter,
-                        threads=options.threads,
-                        memory=options.memory,
-                        progress=progress.part(*ends),
-                        **vars(settings),
-                    )
-                    tables = found.tidy(path, series)
-                    ledger.add(tables if options.output else {})
-                    rows = json.loads(tables["summary"].to_json(orient="records"))
-                    summary += rows
-                    lines += map(_sentence, rows)
-                    notes += found.notes
-                    lines += _export(found, options, count)
+                found = sv.measure(
+                    common.open_image(path, options, series),
+                    image_path and common.open_image(image_path, options, own),
+                    options.classes,
+                    within=within,
+                    mask_kind=meanings[path][series],
+                    sorter=sorter,
+                    threads=options.threads,
+                    memory=options.memory,
+                    progress=progress.part(index / len(places), (index + 1) / len(places)),
+                    **vars(settings),
+                )
+                exported = _export(found, options, len(meanings[path]))
             except SepviewerError as error:
                 errors.append(str(error))
+                continue
+            tables = found.tidy(path, series)
+            ledger.add(tables if options.output else {})
+            rows = json.loads(tables["summary"].to_json(orient="records"))
+            summary += rows
+            lines += [*map(_sentence, rows), *exported]
+            notes += found.notes
         saved = ledger.save(options.output) if ledger.names else []
     lines += [*notes, *(f"Saved {file}" for file in saved)]
     return common.Report(
@@ -138,13 +143,35 @@ def run(options: argparse.Namespace) -> common.Report:
     )
 
 
+def _meanings(
+    options: argparse.Namespace, masks: list[Path], errors: list[str], progress: "sv.Progress"
+) -> tuple[dict[Path, list[Any]], list[str]]:
+    """What each series of each mask means, decided for all together. A bad file has none."""
+    from sepviewer.workflows.budget import Budget
+    from sepviewer.workflows.label_source import LabelSource, meanings_of
+    from sepviewer.workflows.measuring import kind_of
+
+    surveys: dict[Path, list[Any]] = {path: [] for path in masks}
+    budget = Budget(options.threads, options.memory)
+    for path in surveys:
+        try:
+            first = sv.read_image(path, axes=options.axes, lazy=True)
+            others = (common.open_image(path, options, n) for n in range(1, first.series_count))
+            sources = (LabelSource(own, own, "mask") for own in itertools.chain([first], others))
+            surveys[path] = [source.survey(budget, progress) for source in sources]
+        except SepviewerError as error:
+            errors.append(str(error))
+    every = [survey for own in surveys.values() for survey in own]
+    meanings, notes = meanings_of(every, options.mask_kind or kind_of(options.classes))
+    each = iter(meanings)
+    return {path: [next(each) for _ in own] for path, own in surveys.items()}, list(notes)
+
+
 def _check(options: argparse.Namespace, masks: list[Path], images: list[Any]) -> None:
     from sepviewer.io.projects import is_project
     from sepviewer.io.tables import table_files
     from sepviewer.workflows.measurement import TABLES
 
-    if len(images) != len(masks):
-        raise SepviewerError(f"There are {len(masks)} masks, but {len(images)} images.")
     if options.project and not is_project(options.project):
         raise SepviewerError(f"{options.project} is not named as a project.")
     exports = [path for name in _EXPORTS if (path := getattr(options, name))]

@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.io.projects import is_project, read_project
-    from sepviewer.workflows.batch import BatchSettings
+    from sepviewer.workflows.batch_series import BatchSettings
+    from sepviewer.workflows.project import ProjectEdits
 
     project = read_project(options.model) if is_project(options.model) else None
     model = common.open_model(options, project.model if project else None)
@@ -34,6 +35,7 @@ def run(options: argparse.Namespace) -> common.Report:
         raise SepviewerError("The options for measuring need --measure.")
     chosen, sorter = measure.settings_of(options, project) if options.measure else (None, None)
     choices = {**vars(options), "measure": chosen, "sorter": sorter and sorter.record}
+    choices["edits"] = project and ProjectEdits.stored(project.images, chosen or project.measuring)
     settings = common.given(argparse.Namespace(**choices), BatchSettings)
     device = (options.device or "auto") if options.scheduler else model.device(options.device)
     report = batches.run(model, settings, options, "Segmenting")

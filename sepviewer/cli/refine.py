@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seconds", type=float, default=60, help="default: 60; Ctrl+C stops sooner"
     )
+    parser.add_argument("--steps", type=int, help="in place of a time; with a seed, repeats a run")
     parser.add_argument("--seed", type=int, default=0)
     common.add_ignore_channel_names(parser)
     common.add_image_options(parser)
@@ -30,8 +31,10 @@ def run(options: argparse.Namespace) -> common.Report:
     images, labels = common.open_labelled(options, options.model)
     model, last = sv.load_model(options.model), None
     model = model.without_channel_names() if options.ignore_channel_names else model
-    strokes = labels_as_strokes(images, *map(labels.get, ("strokes", "masks", "within")))
-    chosen = {name: getattr(options, name) for name in ("seed", "device", "threads")}
+    strokes, notes = labels_as_strokes(
+        images, *map(labels.get, ("strokes", "masks", "within", "mask_kind"))
+    )
+    chosen = {name: getattr(options, name) for name in ("steps", "seed", "device", "threads")}
     try:
         with common.progress_bar("Refining") as progress:
             rounds = refining(model, images, strokes, options.seconds, progress=progress, **chosen)
@@ -48,5 +51,11 @@ def run(options: argparse.Namespace) -> common.Report:
         if last.improved
         else "the model as it was, since refining did no better on held-out labels"
     )
-    data = {"output": options.output, **{name: getattr(last, name) for name in names}}
-    return common.Report(data, [f"Saved {options.output}: {verdict}"])
+    data = {
+        "output": options.output,
+        "notes": notes,
+        **{name: getattr(last, name) for name in names},
+    }
+    return common.Report(
+        data, [*notes, f"Saved {options.output}, after {last.steps} steps: {verdict}"]
+    )

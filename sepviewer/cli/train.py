@@ -61,8 +61,10 @@ def run(options: argparse.Namespace) -> common.Report:
     seconds = time.perf_counter() - start
     model.save(options.output)
     notes = [f"{image.name}: {note}" for image in images for note in image.notes]
+    notes += model.notes
     classes = [dataclasses.asdict(entry) for entry in model.classes]
+    effort = f"trained on {len(images)} image{'s' * (len(images) > 1)} in {seconds:.1f} s"
     return common.Report(
         {"output": options.output, "classes": classes, "seconds": seconds, "notes": notes},
-        [*notes, f"Saved {options.output}: {len(classes)} classes, trained in {seconds:.1f} s"],
+        [*notes, f"Saved {options.output}: {len(classes)} classes, {effort}"],
     )

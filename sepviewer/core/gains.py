@@ -10,6 +10,7 @@ import numpy as np
 
 from sepviewer.core.network import BATCH, PILOT_STEPS, Scorer, balanced_draws, fit_network, softmax
 from sepviewer.data.arrays import Array, Floats
+from sepviewer.data.stages import Normalise
 
 Labelled = tuple[Floats, Array, Array]
 """(pixels, features), each pixel's class, and how many labelled pixels it stands for."""
@@ -37,6 +38,13 @@ class Lighting:
 
     backgrounds: Array
     zeros: Array
+
+    @classmethod
+    def of(cls, stage: Normalise) -> "Lighting":
+        backgrounds, zeros = np.transpose([(e.median, -e.offset / e.scale) for e in stage.levels])
+        # A bright background is light, but a dark one is mostly the camera's offset.
+        bright = [bool(entry.background and entry.background.bright) for entry in stage.levels]
+        return cls(backgrounds, np.where(bright, zeros, (2 * backgrounds + zeros) / 3))
 
     def draw(self, count: int, least: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Return (count, channels) gains and offsets: a value x becomes gain × x + offset."""

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from sepviewer.core.compiling import kernel
+from sepviewer.core.gains import Lighting
 from sepviewer.data.arrays import Array, Floats
+from sepviewer.data.stages import Normalise
 
 HELD_OUT = 255
 """In `Sheet.labels`: a pixel that teaches nothing, because it judges or has no value."""
 
 _ON_STROKES = 0.5
-_TURNED, _SCALE, _GAIN, _OFFSET, _NOISE = 0.6, 0.15, 0.2, 0.1, 1.2
+_TURNED, _SCALE, _NOISE = 0.6, 0.15, 1.2
+_EMPTY = 0.03  # the share of crops that show an empty field
 _TEACHER = 4.0
 _FEW = 50
 
@@ -31,20 +34,27 @@ class Sheet:
 
 class Lessons:
     """With `masks`, labels count as often as they occur. Strokes say nothing of that, so each
-    class's weigh the same, and the unpainted pixels follow `taught`."""
+    class's weigh the same, and the unpainted pixels follow `taught`. `background` counts
+    classes from 0."""
 
     def __init__(
         self,
         sheets: Sequence[Sheet],
         masks: bool,
-        noise: Sequence[float],
+        stage: Normalise,
+        background: int,
         steps: Sequence[float],
         directional: bool,
         seed: int,
     ) -> None:
         self._sheets, self._masks, self._directional = sheets, masks, directional
         self._rng, self._aspect = np.random.default_rng(seed), steps[-2] / steps[-1]
-        self._noise = _NOISE * np.array(noise, np.float32) + 0.003
+        self._noise = _NOISE * np.array([entry.noise for entry in stage.levels], "f4") + 0.003
+        self._lighting, self._least, self._background = (
+            Lighting.of(stage),
+            stage.least_gain,
+            background,
+        )
         self._white = self._rng.standard_normal(2**16, np.float32)
         self._classes = sheets[0].taught.shape[-1]
         self._places = [p for n in range(1, self._classes + 1) if len(p := self._labelled(n))]
@@ -55,17 +65,25 @@ class Lessons:
         """The arguments of `Tuner.step`."""
         crops = np.empty((count, depth, side, side, len(self._noise)), np.float32)
         labelled, taught = np.zeros((2, self._classes, count, depth, side, side), np.float32)
-        rng = self._rng
+        rng, empty = self._rng, self._rng.random(count) < _EMPTY
+        gains, offsets = np.where(
+            empty[:, None],
+            self._lighting.draw_empty(count, rng),
+            self._lighting.draw(count, self._least, rng),
+        )
         for index in range(count):
             sheet, centre = self._place(depth, side)
-            gains = np.exp(_GAIN * (rng.normal() + 0.3 * rng.normal(size=len(self._noise))))
-            offsets = 0.5 - 0.5 * gains + _OFFSET * rng.normal(size=len(gains))
-            light = np.array(
-                [gains, offsets, gains * self._noise * max(0, rng.uniform(-1, 1))], "f4"
-            )
+            # Dimmer things lie in the same noise as bright ones.
+            lost = np.sqrt(1 - gains[index].clip(0, 1) ** 2)
+            added = self._noise * np.maximum(gains[index], lost) * max(0, rng.uniform(-1, 1))
+            light = np.array([gains[index], offsets[index], added], "f4")
             noise = self._white[rng.integers(2**15) :][: 2**15]
             arrays = sheet.pixels, sheet.labels, sheet.taught, crops, labelled, taught
             _crop(*arrays, index, centre, self._pose(), light, noise)
+        for wanted in (labelled, taught):
+            total = wanted[:, empty].sum(axis=0)
+            wanted[:, empty] = 0
+            wanted[self._background, empty] = total
         if self._masks:
             labelled /= labelled[0].size
         else:

@@ -13,6 +13,10 @@ class ChannelNamesError(SepviewerError):
     """An image's channels are named otherwise than a model's; ignoring the names is a remedy."""
 
 
+class DiskError(SepviewerError):
+    """The disk is full or read-only, so that writing anything else would fail too."""
+
+
 class AmbiguousBank(SepviewerError):
     """A bank file can be read in several ways, and the user has to choose."""
 

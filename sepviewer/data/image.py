@@ -53,7 +53,8 @@ class Image:
     A model's results also carry its `classes`, and the number of the `background` class.
     `notes` are sentences for the user on what was assumed in reading or making the image.
     `source` is the file it was read from, and `series` its number among `series_count` there.
-    `renamed_axes` is the correction, if any, that was made to that file's axes.
+    `renamed_axes` is the correction, if any, that was made to that file's axes, and
+    `typed_spacing` says that the voxel size is the user's.
     A palette picture has its colours in `data` and its
     `palette_indices` beside them, since those are its meaning when it holds labels.
     `provenance` says what made a result, in values that JSON can hold.
@@ -72,6 +73,7 @@ class Image:
     provenance: Mapping[str, Any] = field(default_factory=dict)
     series_count: int = 1
     renamed_axes: str | None = None
+    typed_spacing: bool = False
 
     def __post_init__(self) -> None:
         shape = self.data.shape

@@ -1,5 +1,6 @@
 """What the user decides about measuring: the clean-up, and corrections by hand."""
 
+import dataclasses
 import math
 import re
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from sepviewer.data.image import Image
 from sepviewer.data.strokes import Strokes
 
 ERASED = 255
+MASK_KINDS = ("classes", "objects", "binary", "probability")
 
 Place = tuple[int, int, int, int]
 """A voxel's (t, z, y, x)."""
@@ -91,12 +93,35 @@ class MeasureSettings:
         value = getattr(self, name)
         return value.get(number, 0) if isinstance(value, dict) else value
 
-    def check_unit(self, scale: Scale, name: str) -> None:
-        if self.size_unit not in (None, scale.size_unit) and self.has_sizes:
+    @property
+    def cleans(self) -> bool:
+        """Whether the objects may be other than the connected parts of the mask."""
+        choices = self.smallest, self.fill_holes, self.split, self.drop_border, self.cells
+        return any(any(c.values()) if isinstance(c, dict) else c for c in choices)
+
+    def fits(self, scale: Scale) -> bool:
+        pixels = Scale((1.0, 1.0, 1.0), "px", scale.flat)
+        return self.size_unit in (None, scale.size_unit, pixels.size_unit) or not self.has_sizes
+
+    def for_scale(self, scale: Scale, name: str) -> "MeasureSettings":
+        """The same in an image's units. Sizes that were set in pixels are converted."""
+        if not self.fits(scale):
+            was = spelled(str(self.size_unit))
             raise SepviewerError(
-                f"The smallest object and spur were set for images in {spelled(self.size_unit)}, "
+                f"The smallest object and spur were set for images in {was}, "
                 f"but {name} is in {spelled(scale.size_unit)}. Set them again, or its voxel size."
             )
+        if self.size_unit in (None, scale.size_unit):
+            return self
+        size, each = scale.voxel_size, self.smallest
+        return dataclasses.replace(
+            self,
+            smallest={n: size * s for n, s in each.items()}
+            if isinstance(each, dict)
+            else size * each,
+            shortest_spur=self.shortest_spur * scale.voxel[2],
+            size_unit=scale.size_unit,
+        )
 
 
 @dataclass(frozen=True)

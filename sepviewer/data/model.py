@@ -1,17 +1,17 @@
 """A model as data: its classes, and the typed stages that turn pixels into their scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sepviewer.data.denoising import Denoise
 from sepviewer.data.heads import Context, Decide, Head
 from sepviewer.data.image import MAX_CHANNELS, PixelClass
-from sepviewer.data.stack import Stack
+from sepviewer.data.stack import Blend, Stack
 from sepviewer.data.stages import FeatureStage, Normalise, Resample, require
 
 MAX_FEATURES = 8192
 
-Stage = Denoise | Normalise | Resample | FeatureStage | Head | Context | Decide
+Stage = Denoise | Normalise | Resample | FeatureStage | Head | Context | Blend | Decide
 
 # The kinds of stage in their order, with the fewest and the most of each.
 _ORDER: tuple[tuple[Any, int, int], ...] = (
@@ -21,6 +21,7 @@ _ORDER: tuple[tuple[Any, int, int], ...] = (
     (FeatureStage, 0, 16),
     (Head, 1, 1),
     (Context, 0, 1),
+    (Blend, 0, 1),
     (Decide, 1, 1),
 )
 
@@ -51,6 +52,9 @@ class ModelRecord:
         if isinstance(self.head, Stack):
             count = 0 if self.features else len(used)
         require(0 < count == self.head.inputs <= MAX_FEATURES, "its head does not fit its features")
+        if stack := self.blend and self.blend.stack:
+            fits = stack.inputs == len(used) and stack.numbers == self.head.numbers
+            require(fits and (stack.margin[0] > 0) == self.volumetric, "its blend is invalid")
         numbers, painted = [entry.number for entry in self.classes], list(self.head.numbers)
         ordered = all(part == sorted(set(part)) for part in (numbers, painted))
         named = self.background in painted and set(painted) <= set(numbers) and len(painted) > 1
@@ -80,6 +84,22 @@ class ModelRecord:
     @property
     def context(self) -> Context | None:
         return next(iter(self._of(Context)), None)
+
+    @property
+    def blend(self) -> Blend | None:
+        return next(iter(self._of(Blend)), None)
+
+    @property
+    def stack(self) -> Stack | None:
+        """The layers that refining has tuned last, if any."""
+        return self.blend.stack if self.blend else next(iter(self._of(Stack)), None)
+
+    def with_stack(self, stack: Stack, weight: float, shift: tuple[float, ...]) -> "ModelRecord":
+        """This model with `stack` blended into its scores or, at a weight of 1, in their place."""
+        reading = self._of(Denoise | Normalise | Resample)
+        own = (*self._of(FeatureStage | Head | Context), Blend(stack, weight))
+        scoring = own if weight < 1 else (stack,)
+        return replace(self, stages=(*reading, *scoring, replace(self.decide, shift=shift)))
 
     @property
     def decide(self) -> Decide:

@@ -11,7 +11,7 @@ from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.examples import Example, SorterRecord
 from sepviewer.data.image import PixelClass, Spacing
-from sepviewer.data.measuring import MeasureSettings, Place
+from sepviewer.data.measuring import Corrections, MeasureSettings, Place
 from sepviewer.data.model import ModelRecord
 from sepviewer.data.strokes import CELL, Strokes
 
@@ -72,6 +72,13 @@ class ProjectImage:
     examples: tuple[Example, ...] = ()
     is_mask: bool = False
     display: Display = ()
+    mask_kind: str | None = None
+    typed_spacing: bool = False
+
+    @property
+    def corrections(self) -> Corrections:
+        painted = self.painted.strokes() if self.painted else None
+        return Corrections(painted, self.deleted, self.region)
 
 
 @dataclass(frozen=True, eq=False)

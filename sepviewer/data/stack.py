@@ -106,3 +106,15 @@ class Stack:
             *(a for layer in self.layers for a in (layer.mixing, *layer.factors)),
         ]
         return sum(array.size for array in arrays)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """Mixes a stack's scores into those of the stages before it, with this `weight`."""
+
+    stack: Stack
+    weight: float
+    kind: Literal["blended separable layers"] = "blended separable layers"
+
+    def __post_init__(self) -> None:
+        require(0 < self.weight <= 1, "its blend is invalid")

@@ -23,10 +23,13 @@ class Strokes(RegionArray):
 
     Painting returns new strokes that share the untouched cells. So a worker can train on one
     version while the user paints the next, and undo is a list of versions.
+
+    If they are `binary`, they came from a mask whose class 2 stands for any structure.
     """
 
     shape: tuple[int, ...]
     cells: Mapping[Corner, Array] = field(default_factory=dict)
+    binary: bool = False
     dtype = np.dtype(np.uint8)
 
     def read(self, box: Box) -> Array:

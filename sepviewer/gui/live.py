@@ -104,7 +104,13 @@ class LiveSegmentation(QObject):
         look = Look(model.record, state.style, state.selected_class, document.truth)
         result = document.result if state.style in (Style.FILLED, Style.OUTLINED) else None
         # A new sensitivity makes a new model, but one with the same head and the same scores.
-        identity = model.record.head, view.image, model.spacing, model.channel_names
+        identity = (
+            model.record.head,
+            model.record.blend,
+            view.image,
+            model.spacing,
+            model.channel_names,
+        )
 
         def work(job: Job) -> str:
             if result:

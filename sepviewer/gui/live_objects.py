@@ -15,7 +15,7 @@ from sepviewer.gui.state import Workspace
 from sepviewer.workflows.budget import Budget
 from sepviewer.workflows.clicked import refreshed
 from sepviewer.workflows.finding import Finder, Found
-from sepviewer.workflows.masks import Mask, read_mask
+from sepviewer.workflows.masks import Mask, paintable, read_mask
 from sepviewer.workflows.measurement import Measurement
 from sepviewer.workflows.measuring import measure_mask
 from sepviewer.workflows.portraits import portrait_bytes, portraits_of
@@ -67,7 +67,7 @@ class LiveObjects(QObject):
             if small and ready and not self._jobs.active("segment"):
                 self._results.segment_everything()
             return
-        wanted = mask, document.image, state.measuring, document.corrections
+        wanted = mask, document.image, document.mask_kind, state.measuring, document.corrections
         if wanted != self._measured:
             if not state.shows_objects:
                 self._forget()
@@ -87,7 +87,11 @@ class LiveObjects(QObject):
 
     def _measure(self, document: Document) -> None:
         state, image = self._state, document.image
-        source = (image, None) if document.is_mask else (document.result, image)
+        source: tuple[Any, Any, Any] = (
+            (image, None, document.mask_kind)
+            if document.is_mask
+            else (document.result, image, None)
+        )
         settings, corrections, frame = state.measuring, document.corrections, document.frame
         self._plain, state.objects_pending = None, True
         self._jobs.cancel("sort")
@@ -95,7 +99,7 @@ class LiveObjects(QObject):
         def work(job: Job) -> Measurement:
             known, budget = self._mask, Budget()
             if not known or known[0] != source:
-                mask = read_mask(source[0], source[1], False, budget, job.progress.part(0, 0.2))
+                mask = paintable(read_mask(*source, budget, job.progress.part(0, 0.2)))
                 known = self._mask = source, mask
             finder = Finder(known[1], settings, corrections, budget)
             found = measure_mask(finder, job.progress.part(0.2, 1), None, frame, job.publish)

@@ -78,6 +78,7 @@ def open_sample(state: Workspace, jobs: JobRunner, make: Callable[[], Sample]) -
             state.announced.emit("The sample's strokes are left out, as other images are painted.")
         else:
             state.name_classes(sample.classes)
+            document.sample_strokes = document.strokes
         _add(state, document)
         state.step = "Segment"
 

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import QWidget
 
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.project import ProjectImage
+from sepviewer.data.strokes import Strokes
 from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.opening import new_document
@@ -21,7 +22,17 @@ from sepviewer.gui.records import Document, Refinement
 from sepviewer.gui.state import Workspace
 from sepviewer.io.files import protect_inputs
 from sepviewer.io.projects import SUFFIX
-from sepviewer.workflows.project import Painted, Project, open_project, relink, save_project
+from sepviewer.workflows.project import (
+    Painted,
+    Project,
+    ProjectEdits,
+    open_project,
+    relink,
+    save_project,
+    stored_image,
+)
+
+Documents = dict[ProjectImage, Document]
 
 _AUTOSAVE_MS = 1000
 _MOST_RECENT = 6
@@ -57,15 +68,22 @@ class Projects(QObject):
             state.objects_edited,
             events.measuring,
             events.denoising,
+            events.refinement,
         ):
             signal.connect(self._on_edit)
 
     @property
     def unsaved(self) -> bool:
         """Whether closing would lose work. Merely opening images or a sample is none."""
-        state = self._state
-        worked = self._saved or state.can_undo or state.settings.bank or state.refinement
-        return bool(worked) and self._contents() != self._saved
+        return bool(self._saved or self._state.has_work) and self._contents() != self._saved
+
+    @property
+    def edits(self) -> ProjectEdits:
+        """What a batch takes over, just as the command would from the saved project."""
+        entries = [
+            stored_image(_painted(d, with_strokes=False), Path()) for d in self._state.documents
+        ]
+        return ProjectEdits.stored([*entries, *self._state.missing], self._state.measuring)
 
     def save(self, then: Callable[[], object] = lambda: None, ask: bool = False) -> None:
         state, path = self._state, self.path
@@ -117,21 +135,43 @@ class Projects(QObject):
         state, paths = self._state, dialogs.choose_images(self._window)
         missing = state.missing
 
-        def work(job: Job) -> tuple[dict[ProjectImage, Document], list[Path]]:
-            found, strangers = relink(missing, paths)
-            return {entry: _document(painted) for entry, painted in found.items()}, strangers
+        def work(job: Job) -> tuple[Documents, Documents, list[Path]]:
+            *matches, strangers = relink(missing, paths)
+            same, changed = ({e: _document(p) for e, p in each.items()} for each in matches)
+            return same, changed, strangers
 
-        def done(outcome: tuple[dict[ProjectImage, Document], list[Path]]) -> None:
-            found, strangers = outcome
-            for entry in set(found) & set(state.missing):
-                state.add_document(found[entry])
-            state.missing = tuple(entry for entry in state.missing if entry not in found)
+        def done(outcome: tuple[Documents, Documents, list[Path]]) -> None:
+            same, changed, strangers = outcome
+            self._take_back(same)
             if strangers:
                 names = ", ".join(path.name for path in strangers)
-                refusal = f"Not a missing image of this project, or changed since: {names}."
+                refusal = f"Not a missing image of this project, or of another size: {names}."
                 self._jobs.failed.emit(SepviewerError(refusal))
+            if changed:
+                names = ", ".join(
+                    d.image.name if d.image.name == e.name else f"{d.image.name} (for {e.name})"
+                    for e, d in changed.items()
+                )
+                question = (
+                    f"Not the very file that was painted, but of its size: {names}. If it is the "
+                    "same picture, saved again, its strokes fit. Put them back on it?"
+                )
+                dialogs.confirm(self._window, question, lambda: self._take_back(changed))
 
         self._jobs.submit("relink", work, done, label="Relinking")
+
+    def _take_back(self, found: Documents) -> None:
+        state, refinement = self._state, self._state.refinement
+        current = refinement and refinement.lesson == state.lesson
+        for entry in (entry for entry in state.missing if entry in found):
+            place = found[entry].image.source, entry.series
+            for twin in state.documents:  # opened meanwhile, without its strokes
+                if (twin.image.source, twin.image.series) == place and not twin.has_work:
+                    state.remove_document(twin)
+            state.add_document(found[entry])
+        state.missing = tuple(entry for entry in state.missing if entry not in found)
+        if refinement and current:  # it was refined on these strokes too
+            state.refinement = dataclasses.replace(refinement, lesson=state.lesson)
 
     def shut_down(self, deliberately: bool) -> None:
         """Call once no job runs. The autosave goes only if the user has had their say."""
@@ -149,6 +189,7 @@ class Projects(QObject):
                 d.strokes,
                 d.corrections,
                 d.is_mask,
+                d.mask_kind,
                 [(e.number, e.place) for e in d.examples],
             )
             for d in state.documents
@@ -167,9 +208,12 @@ class Projects(QObject):
         state = self._state
         images = tuple(map(_painted, state.documents))
         # While images are missing, the stored model knows more than their remaining strokes do.
-        model = (state.missing and state.loaded_model) or state.model
-        refinement = state.refinement
-        spare = refinement.model if refinement and not (model and model.refined) else None
+        refinement, model = state.refinement, state.model
+        if not (refinement and refinement.in_use):
+            model = (state.missing and state.loaded_model) or model
+        spare = refinement.model if refinement else None
+        if spare and model and model.record.stack is spare.record.stack:
+            spare = None
         return Project(
             images,
             state.classes,
@@ -214,7 +258,7 @@ class Projects(QObject):
             state.missing = project.missing
             for document in documents:
                 state.add_document(document)
-            in_use = bool(project.model and project.model.refined and not stands_alone)
+            in_use = bool(project.model and project.model.refined and not project.spare_model)
             if refined := project.model if in_use else project.spare_model:
                 state.refinement = Refinement(refined, state.lesson, in_use)
             state.step = "Images" if project.missing else "Segment"
@@ -264,16 +308,19 @@ def _lock_of(autosave: Path) -> QLockFile:
     return lock
 
 
-def _painted(document: Document) -> Painted:
+def _painted(document: Document, with_strokes: bool = True) -> Painted:
+    strokes = document.strokes if with_strokes else Strokes(document.strokes.shape)
     work = document.corrections, document.examples, document.is_mask
     display = tuple((*look.contrast.limits, look.visible) for look in document.looks)
-    return Painted(document.image, document.strokes, document.fingerprint, *work, display)
+    return Painted(
+        document.image, strokes, document.fingerprint, *work, display, document.mask_kind
+    )
 
 
 def _document(painted: Painted) -> Document:
     document = new_document(painted.image, painted.strokes, painted.fingerprint)
     document.corrections, document.examples = painted.corrections, painted.examples
-    document.is_mask = painted.is_mask
+    document.is_mask, document.mask_kind = painted.is_mask, painted.mask_kind
     looks = list(document.looks)
     for channel, (low, high, visible) in enumerate(painted.display[: len(looks)]):
         if -math.inf < low < high < math.inf:

@@ -67,6 +67,17 @@ class Document:
     examples: tuple[Example, ...] = ()
     is_mask: bool = False
     """The image's own values are measured, and not its segmentation."""
+    mask_kind: str | None = None
+    sample_strokes: Strokes | None = None
+    """Those that came with a sample, and so are not the user's work."""
+
+    @property
+    def has_work(self) -> bool:
+        given = self.sample_strokes
+        painted = self.strokes.cells and not (
+            given is not None and given.cells is self.strokes.cells
+        )
+        return bool(painted or self.corrections or self.examples)
 
     def __post_init__(self) -> None:
         self.point = self.point or [size // 2 for size in self.image.volume_shape]
@@ -110,9 +121,14 @@ class Refinement:
 
 
 class Painting(NamedTuple):
-    """All that undo brings back."""
+    """All that undoing a stroke brings back."""
 
     classes: tuple[PixelClass, ...]
     strokes: Mapping[Document, Strokes]
-    sorting: SorterRecord
-    edits: Mapping[Document, tuple[Corrections, tuple[Example, ...]]]
+
+
+class Sorting(NamedTuple):
+    """All that undoing a click on an object brings back."""
+
+    record: SorterRecord
+    examples: Mapping[Document, tuple[Example, ...]]

@@ -1,5 +1,6 @@
 """Segmenting the open image, and taking results, models and labels to and from files."""
 
+import dataclasses
 import itertools
 import math
 import tempfile
@@ -22,7 +23,13 @@ from sepviewer.io.images import FORMATS
 from sepviewer.io.models import SUFFIX
 from sepviewer.workflows.ilastik import read_ilastik_strokes
 from sepviewer.workflows.images import read_image, write_image
-from sepviewer.workflows.labels import as_strokes, carry_strokes, masks_as_strokes, strokes_image
+from sepviewer.workflows.labels import (
+    Labels,
+    as_strokes,
+    carry_strokes,
+    masks_as_strokes,
+    strokes_image,
+)
 from sepviewer.workflows.model import Model, load_model
 
 _MOST_IN_MEMORY = 2**29
@@ -89,8 +96,8 @@ class Results(QObject):
             self._save(path, lambda job: write_image(path, image, progress=job.progress))
 
     def import_strokes(self) -> None:
-        def read(labels: list[Image], image: Image) -> Strokes:
-            return as_strokes(labels[0], image)
+        def read(labels: list[Image], image: Image) -> Labels:
+            return Labels([as_strokes(labels[0], image)])
 
         self._import(["strokes"], read, self._state.paint)
 
@@ -107,9 +114,12 @@ class Results(QObject):
         """Keep only the part of the truth that lies inside a field of view."""
         if (document := self._state.document) and (truth := document.truth) is not None:
             mask = strokes_image(truth, document.image, self._state.classes)
-            self._import(
-                ["the field of view"], lambda f, i: _read_mask([mask, *f], i), self._set_truth
-            )
+
+            def read(field: list[Image], image: Image) -> Labels:
+                (inside,), _ = _read_mask([mask, *field], image)
+                return Labels([dataclasses.replace(inside, binary=truth.binary)])
+
+            self._import(["the field of view"], read, self._set_truth)
 
     def _set_truth(self, document: Document, truth: Strokes, _: object) -> None:
         document.truth = truth
@@ -119,7 +129,7 @@ class Results(QObject):
     def _import(
         self,
         wanted: list[str],
-        read: Callable[[list[Image], Image], Strokes],
+        read: Callable[[list[Image], Image], Labels],
         use: Callable[[Document, Strokes, tuple[PixelClass, ...]], object],
     ) -> None:
         document, paths = self._state.document, []
@@ -133,12 +143,15 @@ class Results(QObject):
         assert document
         image = document.image
 
-        def work(job: Job) -> tuple[Strokes, tuple[PixelClass, ...]]:
+        def work(job: Job) -> tuple[Labels, tuple[PixelClass, ...]]:
             labels = [_read_labels(path, document.image) for path in paths]
             return read(labels, image), labels[0].classes
 
-        def done(found: tuple[Strokes, tuple[PixelClass, ...]]) -> None:
-            use(document, carry_strokes(found[0], document.image), found[1])
+        def done(found: tuple[Labels, tuple[PixelClass, ...]]) -> None:
+            (strokes,), notes = found[0]
+            use(document, carry_strokes(strokes, document.image), found[1])
+            for note in notes:
+                self._state.announced.emit(note)
 
         self._jobs.submit("import", work, done, label=f"Reading {wanted[0]}")
 
@@ -194,5 +207,5 @@ def _read_labels(path: Path, image: Image) -> Image:
     return read_ilastik_strokes(path, image) if is_ilastik(path) else read_image(path)
 
 
-def _read_mask(labels: list[Image], image: Image) -> Strokes:
-    return masks_as_strokes(labels[:1], labels[1:] or None, [image])[0]
+def _read_mask(labels: list[Image], image: Image) -> Labels:
+    return masks_as_strokes(labels[:1], labels[1:] or None, [image])

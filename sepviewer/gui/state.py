@@ -13,9 +13,10 @@ from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.examples import Example, SorterRecord
 from sepviewer.data.image import MAX_CLASS, Image, PixelClass
-from sepviewer.data.measuring import MeasureSettings
+from sepviewer.data.measuring import Corrections, MeasureSettings
 from sepviewer.data.project import ProjectImage
 from sepviewer.data.strokes import Strokes
+from sepviewer.gui.history import History
 from sepviewer.gui.records import (
     Document,
     ObjectTool,
@@ -24,6 +25,7 @@ from sepviewer.gui.records import (
     Preview,
     Refinement,
     Selection,
+    Sorting,
     Tool,
 )
 from sepviewer.workflows.denoising import Denoiser
@@ -32,12 +34,11 @@ from sepviewer.workflows.finding import Found
 from sepviewer.workflows.measurement import Measurement
 from sepviewer.workflows.model import Model
 from sepviewer.workflows.overlay import Style
-from sepviewer.workflows.recipe import TrainSettings
+from sepviewer.workflows.recipe import TrainSettings, pixel_size
 from sepviewer.workflows.sorting import Sorter
 from sepviewer.workflows.viewing import View
 
 MOST_BRUSH = 100
-_MOST_UNDO = 200
 _FIRST_CLASSES = (PixelClass.numbered(1), PixelClass.numbered(2))
 
 
@@ -117,12 +118,12 @@ class Workspace:
     dark: bool = True
 
     def __post_init__(self) -> None:
-        self._undo: list[Painting] = []
-        self._redo: list[Painting] = []
+        self._forget_history()
         self._awaiting_model: list[Callable[[], object]] = []
 
     def start_afresh(self, classes: tuple[PixelClass, ...] = _FIRST_CLASSES) -> None:
-        self._undo, self._redo, self._awaiting_model = [], [], []
+        self._forget_history()
+        self._awaiting_model = []
         self.document, self.documents, self.missing, self.loaded_model = None, (), (), None
         self.settings, self.sensitivity, self.ignore_voxel_size = TrainSettings(), {}, False
         self.selected_class, self.classes = classes[-1].number, classes
@@ -138,6 +139,7 @@ class Workspace:
             self.strokes_changed.emit()
 
     def remove_document(self, document: Document) -> None:
+        self._corrected.pop(document, None)
         self.documents = tuple(other for other in self.documents if other is not document)
         if self.document is document:
             self.document = self.documents[-1] if self.documents else None
@@ -147,13 +149,23 @@ class Workspace:
     def replace_image(self, document: Document, fresh: Document) -> None:
         """Give a document the image, strokes and looks of another, after a correction."""
         if fresh.image.label_shape != document.image.label_shape:
-            self._undo, self._redo = [], []
+            self._forget_history()
             document.frame, document.point, document.truth = fresh.frame, fresh.point, None
+        pixel = self._pixel_size()
         document.image, document.strokes, document.looks = fresh.image, fresh.strokes, fresh.looks
         document.corrections, document.examples = fresh.corrections, fresh.examples
         document.result = None
+        if (size := self.settings.structure_size) and self._pixel_size() != pixel:
+            self.configure(structure_size=size * self._pixel_size() / pixel)  # as many pixels
         self.image_changed.emit()
         self.strokes_changed.emit()
+
+    def _pixel_size(self) -> float:
+        """The unit of the structure size: a pixel of the first painted image that has a size."""
+        images = [d.image for d in self.documents if d.strokes.cells] or [
+            d.image for d in self.documents
+        ]
+        return next((pixel_size(image) for image in images if any(image.spacing)), 1.0)
 
     def set_look(self, channel: int, **changes: Any) -> None:
         if document := self.document:
@@ -177,7 +189,7 @@ class Workspace:
     def paint(
         self, document: Document, strokes: Strokes, named: tuple[PixelClass, ...] = ()
     ) -> None:
-        self._checkpoint()
+        self._painted.checkpoint()
         document.strokes = strokes
         self._name_painted_classes(strokes, named)
         self.strokes_changed.emit()
@@ -190,16 +202,16 @@ class Workspace:
         self.selected_class = min(free)
 
     def set_class(self, entry: PixelClass) -> None:
-        self._checkpoint()
+        self._painted.checkpoint()
         self.name_classes([entry])
 
     def remove_class(self, number: int) -> None:
         kept = tuple(entry for entry in self.classes if entry.number != number)
         if kept:
-            self._checkpoint()
+            self._painted.checkpoint()
             self.sensitivity = {**self.sensitivity, number: 0}
             strokes = {doc: doc.strokes.without(number) for doc in self.documents}
-            self._restore(self._painting()._replace(classes=kept, strokes=strokes))
+            self._restore_painting(Painting(kept, strokes))
 
     @property
     def shows_objects(self) -> bool:
@@ -215,7 +227,7 @@ class Workspace:
 
     def correct(self, **changes: Any) -> None:
         if document := self.document:
-            self._checkpoint()
+            self._corrections_of(document).checkpoint()
             document.corrections = dataclasses.replace(document.corrections, **changes)
             self.objects_edited.emit()
 
@@ -224,14 +236,19 @@ class Workspace:
             self.document.is_mask = is_mask
             self.objects_edited.emit()
 
+    def set_mask_kind(self, kind: str | None) -> None:
+        if self.document:
+            self.document.mask_kind = kind
+            self.objects_edited.emit()
+
     def set_examples(self, document: Document, examples: tuple[Example, ...]) -> None:
-        self._checkpoint()
+        self._sorted.checkpoint()
         document.examples = examples
         self.objects_edited.emit()
 
     def set_sorting(self, **changes: Any) -> None:
         if changes.keys() != {"sparsity"}:
-            self._checkpoint()
+            self._sorted.checkpoint()
         self._adopt_sorting(dataclasses.replace(self.sorting, **changes))
 
     def remove_kind(self, number: int) -> None:
@@ -239,7 +256,7 @@ class Workspace:
             return tuple(entry for entry in entries if entry.number != number)
 
         if classes := others(self.sorting.classes):
-            self._checkpoint()
+            self._sorted.checkpoint()
             for document in self.documents:
                 document.examples = others(document.examples)
             self._adopt_sorting(
@@ -269,21 +286,32 @@ class Workspace:
 
     @property
     def can_undo(self) -> bool:
-        return bool(self._undo)
+        return bool(self._history.earlier)
 
     @property
     def can_redo(self) -> bool:
-        return bool(self._redo)
+        return bool(self._history.later)
 
     def undo(self) -> None:
-        if self._undo:
-            self._redo.append(self._painting())
-            self._restore(self._undo.pop())
+        self._history.undo()
 
     def redo(self) -> None:
-        if self._redo:
-            self._undo.append(self._painting())
-            self._restore(self._redo.pop())
+        self._history.redo()
+
+    @property
+    def has_work(self) -> bool:
+        """Whether there is more here than open images, a sample, or a model from a file."""
+        of_others = self.loaded_model or any(d.sample_strokes is not None for d in self.documents)
+        chosen = self.settings, self.measuring, self.denoising
+        return bool(
+            any(document.has_work for document in self.documents)
+            or self.missing
+            or self.refinement
+            or self.sorting.examples
+            or chosen != (TrainSettings(), MeasureSettings(), Denoise())
+            or (self.classes != _FIRST_CLASSES and not of_others)
+            or (any(self.sensitivity.values()) and not self.loaded_model)
+        )
 
     def adopt_model(self, model: Model | None, advice: str = "") -> None:
         for document in self.documents:
@@ -340,24 +368,42 @@ class Workspace:
         else:
             action()
 
+    def _forget_history(self) -> None:
+        self._painted = History(self._painting, self._restore_painting)
+        self._sorted = History(self._sorting, self._restore_sorting)
+        self._corrected: dict[Document, History[Corrections]] = {}
+
+    @property
+    def _history(self) -> History[Any]:
+        """Undo takes back only the kind of work that is on show."""
+        if self.step == "Measure" and self.document:
+            return self._corrections_of(self.document)
+        return self._sorted if self.shows_objects else self._painted
+
+    def _corrections_of(self, document: Document) -> History[Corrections]:
+        def restore(corrections: Corrections) -> None:
+            document.corrections = corrections
+            self.objects_edited.emit()
+
+        return self._corrected.setdefault(document, History(lambda: document.corrections, restore))
+
+    def _sorting(self) -> Sorting:
+        return Sorting(self.sorting, {document: document.examples for document in self.documents})
+
+    def _restore_sorting(self, sorting: Sorting) -> None:
+        known = {entry.number for entry in sorting.record.classes}
+        for document in self.documents:
+            examples = sorting.examples.get(document, document.examples)
+            document.examples = tuple(example for example in examples if example.number in known)
+        self._adopt_sorting(sorting.record)
+
     def _painting(self) -> Painting:
-        strokes = {document: document.strokes for document in self.documents}
-        edits = {document: (document.corrections, document.examples) for document in strokes}
-        return Painting(self.classes, strokes, self.sorting, edits)
+        return Painting(self.classes, {document: document.strokes for document in self.documents})
 
-    def _checkpoint(self) -> None:
-        self._undo, self._redo = [*self._undo[1 - _MOST_UNDO :], self._painting()], []
-
-    def _restore(self, painting: Painting) -> None:
-        (classes, strokes, sorting, edits), before = painting, self._painting()
-        known = {entry.number for entry in sorting.classes}
+    def _restore_painting(self, painting: Painting) -> None:
+        classes, strokes = painting
         for document in self.documents:
             document.strokes = strokes.get(document, document.strokes)
-            document.corrections, examples = edits.get(document, before.edits[document])
-            document.examples = tuple(example for example in examples if example.number in known)
-        self._adopt_sorting(sorting)
-        if (classes, self._painting().strokes) == before[:2]:
-            return  # the model stands
         if self.selected_class not in [entry.number for entry in classes]:
             self.selected_class = classes[-1].number
         self.classes = classes

@@ -1,6 +1,8 @@
 """Opening and replacing files so that a failure is a sentence, and loses nothing."""
 
 import contextlib
+import errno
+import io
 import os
 import secrets
 import shutil
@@ -8,12 +10,19 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
-from sepviewer.data.errors import Cancelled, SepviewerError
+from sepviewer.data.errors import Cancelled, DiskError, SepviewerError
 
 PathLike = str | os.PathLike[str]
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+
+
+def printable(name: str) -> str:
+    """A file's name as text that can be stored. A byte that is not UTF-8 is spelled as in \\xb5."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 @contextlib.contextmanager
@@ -40,9 +49,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only once it is complete and on the disk."""
     target = path.resolve()
-    scratch = _beside(target, "part")
+    scratch = beside(target, "part")
     try:
-        with _writing(path):
+        with writing(path):
             yield scratch
             _flush(scratch)
             scratch.replace(target)
@@ -55,9 +64,9 @@ def replacing(path: Path) -> Iterator[Path]:
 def replacing_folder(path: Path, check_replaceable: Callable[[Path], None]) -> Iterator[Path]:
     """The same for a folder. `check_replaceable` refuses an existing one that must be kept."""
     target = path.resolve()
-    scratch, old = _beside(target, "part"), _beside(target, "old")
+    scratch, old = beside(target, "part"), beside(target, "old")
     try:
-        with _writing(path):
+        with writing(path):
             if target.exists():
                 check_replaceable(path)
             scratch.mkdir()
@@ -76,6 +85,43 @@ def replacing_folder(path: Path, check_replaceable: Callable[[Path], None]) -> I
             shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+class DeferredErrors(io.FileIO):
+    """A new file whose first failure to write is raised only by `check`, or when it is left.
+
+    HDF5 crashes, and a zip archive complains again, if they are closed after a write has failed.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "w+")
+        self._error: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        rest = memoryview(data).cast("B")
+        size, end = len(rest), self.tell() + len(rest)
+        try:
+            while rest and not self._error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._error = error
+        self.seek(end)
+        return size
+
+    def truncate(self, size: int | None = None, /) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self._error = self._error or error
+            return size or 0
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def __exit__(self, *raised: Any) -> None:
+        self.close()
+        self.check()
 
 
 def check_suffix(path: Path, suffixes: Sequence[str]) -> None:
@@ -124,14 +170,22 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
+    """Turn any failure of the system to write `path` into a refusal."""
     try:
         yield
     except OSError as error:
-        raise SepviewerError(f"Cannot write {path}: {error.strerror or error}.") from error
+        kind = DiskError if error.errno in _DISK_ERRORS else SepviewerError
+        raise kind(f"Cannot write {_unstaged(path)}: {error.strerror or error}.") from error
 
 
-def _beside(target: Path, ending: str) -> Path:
+def _unstaged(path: Path) -> Path:
+    """Where a file that waits in a hidden folder is bound for."""
+    hidden = path.parent.name.startswith(".") and path.parent.suffix == ".part"
+    return path.parent.with_name(path.name) if hidden else path
+
+
+def beside(target: Path, ending: str) -> Path:
     return target.with_name(f"{_scratch_stem(target)}.{secrets.token_hex(4)}.{ending}")
 
 

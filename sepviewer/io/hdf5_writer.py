@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sepviewer.data.image import Image
+from sepviewer.io.files import DeferredErrors
 from sepviewer.io.own_details import OWN_KEY, own_json
 from sepviewer.io.writing import ArrayRegions, plane_chunks, stored_type
 
@@ -24,7 +25,7 @@ def write_hdf5(path: Path, like: Image) -> Iterator[ArrayRegions]:
         for axis, flags in _VIGRA_AXIS_TYPES.items()
     ]
     units = {axis: "micrometer" if axis in sizes else "" for axis in _VIGRA_AXIS_TYPES}
-    with h5py.File(path, "w") as file:
+    with DeferredErrors(path) as disk, h5py.File(disk, "w") as file:
         dataset = file.create_dataset(
             "exported_data",
             shape,
@@ -38,4 +39,4 @@ def write_hdf5(path: Path, like: Image) -> Iterator[ArrayRegions]:
         dataset.attrs[OWN_KEY] = own_json(like)
         if all(like.spacing):  # for Fiji's HDF5 plug-in
             dataset.attrs["element_size_um"] = like.spacing
-        yield ArrayRegions(dataset)
+        yield ArrayRegions(dataset, disk.check)

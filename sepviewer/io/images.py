@@ -14,7 +14,7 @@ from sepviewer.data.arrays import Array, ArrayLike, Box, describe_shape, whole
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.czi import read_czi
-from sepviewer.io.files import protect_inputs, reading, replacing, replacing_folder
+from sepviewer.io.files import printable, protect_inputs, reading, replacing, replacing_folder
 from sepviewer.io.hdf5 import read_hdf5
 from sepviewer.io.hdf5_writer import write_hdf5
 from sepviewer.io.imaris import read_imaris
@@ -97,7 +97,7 @@ def read_image(path: Path, series: int = 0, lazy: bool = False) -> Image:
         image,
         notes=several + image.notes,
         data=pixels,
-        name=path.name or path.resolve().name,
+        name=printable(path.name or path.resolve().name),
         source=str(path.resolve()),
         series=series,
         channel_names=image.channel_names if names_fit else (),
@@ -115,6 +115,12 @@ def region_writer(path: Path, like: Image, sources: Sequence[Image] = ()) -> Ite
     place = replacing_folder(path, check_only_zarr) if found is _OME_ZARR else replacing(path)
     with place as scratch, found.write(scratch, like) as regions:
         yield regions
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse to replace a folder that holds more than an image."""
+    if path.is_dir():
+        check_only_zarr(path)
 
 
 def image_files(folder: Path) -> list[Path]:

@@ -2,12 +2,14 @@
 
 import csv
 import itertools
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sepviewer.io.files import check_suffix, replacing
+from sepviewer.io.files import DeferredErrors, check_suffix, reading, replacing
+from sepviewer.io.publishing import discard, publish, staging_folder
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SHEET_ROWS = 2**20 - 1
@@ -30,10 +32,29 @@ def write_tables(path: Path, tables: Mapping[str, Table]) -> list[Path]:
     files = table_files(path, tables)
     if path.suffix.lower() == ".xlsx":
         _write_workbook(path, tables)
-    else:
+        return files
+    # Several CSV files are one result, and appear together.
+    staging = staging_folder(files[-1])
+    try:
         for file, table in zip(files, tables.values(), strict=True):
-            write_csv(file, table[0], _rows(table))
+            write_csv(staging / file.name, table[0], _rows(table))
+        publish({staging / file.name: file for file in files})
+    finally:
+        discard(staging)
     return files
+
+
+def read_table(path: Path, name: str) -> Any:
+    """A table as `write_tables` wrote it, from its CSV file or from its sheets of a workbook."""
+    import pandas as pd
+
+    with reading(path, "a table"):
+        if path.suffix.lower() == ".csv":
+            table = pd.read_csv(path, encoding="utf-8-sig")
+            return table.replace(f"^'(?=[{re.escape(''.join(_FORMULA_STARTS))}])", "", regex=True)
+        with pd.ExcelFile(path) as book:
+            own = [s for s in book.sheet_names if s.partition(" ")[0] == name.capitalize()]
+            return pd.concat(pd.read_excel(book, own).values())
 
 
 def write_table(path: Path, name: str, table: Any) -> None:
@@ -53,13 +74,17 @@ def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
 def _write_workbook(path: Path, tables: Mapping[str, Table]) -> None:
     import xlsxwriter
 
+    # The sheets are spooled beside the workbook, since the system's folder is often in memory.
     with (
         replacing(path) as scratch,
-        scratch.open("wb") as file,
-        tempfile.TemporaryDirectory() as spool,
+        DeferredErrors(scratch) as file,
+        tempfile.TemporaryDirectory(
+            ".part", ".", scratch.parent, ignore_cleanup_errors=True
+        ) as spool,
     ):
         options = {"constant_memory": True, "tmpdir": spool, "use_zip64": True}
-        with xlsxwriter.Workbook(file, options) as book:
+        book = xlsxwriter.Workbook(file, options)
+        try:
             for name, table in tables.items():
                 rows = _rows(table)
                 for page in itertools.count(1):
@@ -75,6 +100,9 @@ def _write_workbook(path: Path, tables: Mapping[str, Table]) -> None:
                     rest = itertools.islice(rows, _SHEET_ROWS - 1)
                     for index, row in enumerate(itertools.chain([table[0]], first, rest)):
                         sheet.write_row(index, 0, row)
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # the system's own
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,6 +1,7 @@
 """What the image writers share."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from sepviewer.data.image import Image
 class ArrayRegions:
     """Takes `regions[box] = pixels` from any thread, one at a time since boxes share chunks."""
 
-    def __init__(self, array: Any) -> None:
-        self._array, self._lock = array, threading.Lock()
+    def __init__(self, array: Any, check: Callable[[], object] = lambda: None) -> None:
+        self._array, self._check, self._lock = array, check, threading.Lock()
 
     def __setitem__(self, box: Box, pixels: Array) -> None:
         block = np.asarray(pixels, self._array.dtype).reshape(box_shape(box))
         with self._lock:
             self._array[box] = block
+            self._check()
 
 
 def stored_type(image: Image) -> np.dtype[Any]:

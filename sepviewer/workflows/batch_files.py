@@ -1,6 +1,8 @@
 """Which files a batch takes, and what it names their results."""
 
 import contextlib
+import os
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +11,8 @@ from typing import Any
 from sepviewer.data.errors import SepviewerError
 from sepviewer.io.images import image_files, read_image
 from sepviewer.io.ome_zarr import is_zarr
+
+_MOST_BYTES = 255
 
 
 def provenance_of(path: Path) -> dict[str, Any]:
@@ -36,13 +40,23 @@ def image_paths(
             continue
         named = image_files(path)
         marks = (
-            () if results else ("_classes.", "_probabilities.", *["_denoised."] * (not denoised))
+            ()
+            if results
+            else ("_classes.", "_probabilities.", "_measured", *["_denoised."] * (not denoised))
         )
         found = [p for p in named if not (any(m in p.name for m in marks) and provenance_of(p))]
         if not found:
             raise SepviewerError(f"{path} holds no images.")
         paths += found
     return list({path.resolve(): path for path in paths}.values())
+
+
+def result_name(stem: str, ending: str) -> str:
+    """A name that fits the 255 bytes of a file system; one that is cut ends in a checksum."""
+    whole, room = os.fsencode(stem), _MOST_BYTES - len(ending)
+    if len(whole) <= room:
+        return stem + ending
+    return f"{whole[: room - 9].decode(errors='ignore')}_{zlib.crc32(whole):08x}{ending}"
 
 
 def output_stems(images: Sequence[Path]) -> list[str]:

@@ -17,7 +17,7 @@ from sepviewer.data.image import Image, as_images
 from sepviewer.data.model import ModelRecord
 from sepviewer.data.strokes import Strokes, cell_box
 from sepviewer.workflows.examples import fully_labelled
-from sepviewer.workflows.labels import masks_as_strokes, one_each
+from sepviewer.workflows.labels import masks_as_strokes
 from sepviewer.workflows.model import Model
 from sepviewer.workflows.prediction import Predictor, decided
 from sepviewer.workflows.progress import Progress
@@ -28,7 +28,6 @@ from sepviewer.workflows.timing import fastest_seconds
 from sepviewer.workflows.training import Trainer
 
 _FOLDS = 4
-_SWAP = np.array([0, 2, 1], np.uint8)
 _TIMED_BOX = (4, 256, 256)
 
 
@@ -47,9 +46,12 @@ class Quality:
     rand_index: float
     pixels: int
     curves: dict[str, metrics.Curves]
+    notes: tuple[str, ...] = ()
 
     def figures(self) -> dict[str, float]:
-        return {name: value for name, value in vars(self).items() if name != "curves"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("curves", "notes")
+        }
 
 
 def evaluate(
@@ -58,18 +60,14 @@ def evaluate(
     masks: Sequence[Any],
     within: Sequence[Any] | None = None,
     *,
+    mask_kind: str | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Quality:
     """Score a model against a truth mask for each image, read as `train` reads masks."""
     pictures = as_images(images)
-    truths = masks_as_strokes(masks, within, pictures)
-    # In every other mask, class 1 is the background.
-    for index, mask in enumerate(one_each(masks, "masks", len(pictures))):
-        if getattr(mask, "background", 0) == 2 and truths[index].counts.keys() <= {1, 2}:
-            swapped = {key: _SWAP[cell] for key, cell in truths[index].cells.items()}
-            truths[index] = Strokes(truths[index].shape, swapped)
-    return score(model, pictures, truths, threads, progress)
+    truths, notes = masks_as_strokes(masks, within, pictures, mask_kind)
+    return dataclasses.replace(score(model, pictures, truths, threads, progress), notes=notes)
 
 
 def score(
@@ -137,7 +135,9 @@ def worth_of_ranks(
 def truth_groups(record: ModelRecord, truths: Sequence[Strokes]) -> dict[int, tuple[int, ...]]:
     """The model's classes that count as each class of the truth."""
     present, painted = {n for truth in truths for n in truth.counts}, record.head.numbers
-    if present <= {1, 2}:  # a binary mask: its structure is whatever is not background
+    # With only one structure in both, its number does not matter.
+    renumbered = len(painted) == 2 and present == {1, 2} and painted != (1, 2)
+    if renumbered or all(truth.binary for truth in truths):
         return {1: (record.background,), 2: tuple(n for n in painted if n != record.background)}
     if unknown := present - set(painted):
         raise SepviewerError(

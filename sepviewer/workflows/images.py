@@ -100,7 +100,8 @@ def with_axes(image: Image, axes: str) -> Image:
 
 def with_spacing(image: Image, spacing: Sequence[float | None]) -> Image:
     """Replace the voxel size by (z, y, x) or (y, x) in µm."""
-    return dataclasses.replace(image, spacing=spacing)  # type: ignore[arg-type]
+    new = dataclasses.replace(image, spacing=spacing)  # type: ignore[arg-type]
+    return new if new.spacing == image.spacing else dataclasses.replace(new, typed_spacing=True)
 
 
 def as_levels(probabilities: Array, dtype: np.dtype[Any]) -> Array:

@@ -1,13 +1,15 @@
 """The tables of many images, gathered on disk so that memory does not grow with a batch."""
 
-import itertools
+import contextlib
+import io
 import pickle
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from sepviewer.io.tables import table_files, write_tables
+from sepviewer.io.files import writing
+from sepviewer.io.tables import write_tables
 
 
 class Ledger:
@@ -22,24 +24,31 @@ class Ledger:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._spool:
-            self._spool.close()
+        self.close()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # nothing in it is needed any more
+            if self._spool:
+                self._spool.close()
 
     def add(self, tables: Mapping[str, Any]) -> None:
+        with writing(self._folder):
+            for name, table in tables.items():
+                # It is private to this process, which so unpickles only what it wrote.
+                self._spool = self._spool or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+                if len(table):
+                    place = self._spool.seek(0, io.SEEK_END)
+                    pickle.dump(table, self._spool)
+                    self._spool.flush()
+                    self._places.append((_image_of(table), name, place))
         for name, table in tables.items():
-            # It is private to this process, which so unpickles only what it wrote.
-            self._spool = self._spool or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             self.names.setdefault(name, {}).update(dict.fromkeys(table.columns))
-            if len(table):
-                order = table["file"].iloc[0], table["series"].iloc[0]
-                self._places.append((order, name, self._spool.tell()))
-                pickle.dump(table, self._spool)
 
-    def free_name(self, path: Path) -> Path:
-        """`path`, numbered if need be: people work on in the tables that they were given."""
-        numbered = (path.with_stem(f"{path.stem}_{number}") for number in itertools.count(2))
-        names = itertools.chain([path], numbered)
-        return next(n for n in names if not any(map(Path.exists, table_files(n, self.names))))
+    def withdraw(self, tables: Mapping[str, Any]) -> None:
+        """Leave out the rows of the image that these tables are of."""
+        images = {_image_of(table) for table in tables.values() if len(table)}
+        self._places = [place for place in self._places if place[0] not in images]
+        self.names = self.names if self._places else {}
 
     def save(self, path: Path) -> list[Path]:
         def parts(wanted: str) -> Iterator[Any]:
@@ -51,3 +60,7 @@ class Ledger:
         return write_tables(
             path, {name: (list(own), parts(name)) for name, own in self.names.items()}
         )
+
+
+def _image_of(table: Any) -> tuple[str, int]:
+    return table["file"].iloc[0], table["series"].iloc[0]

@@ -20,7 +20,7 @@ from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.data.measuring import Place, Scale
 from sepviewer.data.network import Centrelines
-from sepviewer.io.files import PathLike, protect_inputs
+from sepviewer.io.files import PathLike, printable, protect_inputs
 from sepviewer.io.rois import write_rois
 from sepviewer.io.swc import write_swc
 from sepviewer.io.tables import write_tables
@@ -67,6 +67,8 @@ class Measurement:
     budget: Budget
     notes: tuple[str, ...] = ()
     object_classes: tuple[str, ...] = ()
+    may_touch: bool = False
+    """Objects of one class were split, or lie between membranes."""
 
     @property
     def scale(self) -> Scale:
@@ -152,6 +154,18 @@ class Measurement:
         data = Labels([point.found for point in self.points])
         return Image(data, self.image.spacing, self.image.name, ("Object",), provenance=provenance)
 
+    def as_mask(self, result: Image, numbered: bool) -> Image:
+        """What was measured of a model's `result`, after clean-up and corrections, as classes.
+
+        Classes cannot keep apart objects that touch, so with `numbered` those give `labels`.
+        """
+        if numbered and self.may_touch:
+            return self.labels
+        data = _Classes([point.found for point in self.points], result.background)
+        return Image(
+            data, self.image.spacing, self.image.name, ("Class",), result.classes, result.background
+        )
+
     def sholl(
         self, centre: Sequence[float] | None = None, step: float | None = None, time_point: int = 0
     ) -> Any:
@@ -175,7 +189,7 @@ class Measurement:
         tables = {name: table.copy(deep=False) for name, table in self.tables.items()}
         for table in tables.values():
             table.insert(0, "series", series)
-            table.insert(0, "file", str(file))
+            table.insert(0, "file", printable(str(file)))
         return tables
 
     def save(self, path: PathLike) -> list[Path]:
@@ -228,3 +242,19 @@ class Labels(RegionArray):
     def read(self, box: Box) -> Array:
         pictures = [draw(found.labels, box[2:])[None] for found in self._frames[box[0]]]
         return np.array(pictures, self.dtype)
+
+
+class _Classes(Labels):
+    def __init__(self, frames: Sequence[Found], background: int) -> None:
+        super().__init__(frames)
+        self._background, self.dtype = background, np.dtype(np.uint8)
+
+    def read(self, box: Box) -> Array:
+        pictures = []
+        for found in self._frames[box[0]]:
+            numbers = [self._background, *(layer.number for layer in found.layers)]
+            counts = [1, *(layer.objects.count for layer in found.layers)]
+            pictures.append(
+                np.repeat(np.array(numbers, np.uint8), counts)[draw(found.labels, box[2:])]
+            )
+        return np.array(pictures)[:, None]

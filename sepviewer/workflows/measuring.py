@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sepviewer.core import runs, shapes
+from sepviewer.core.mask_values import MaskMeaning
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
@@ -15,8 +16,8 @@ from sepviewer.data.runs import Runs
 from sepviewer.workflows import columns
 from sepviewer.workflows.budget import Budget
 from sepviewer.workflows.finding import Finder, Found
-from sepviewer.workflows.labels import LabelSource
-from sepviewer.workflows.masks import Mask, read_mask, read_runs, slabs
+from sepviewer.workflows.label_source import LabelSource, mask_meanings, slabs
+from sepviewer.workflows.masks import Mask, read_mask, read_runs
 from sepviewer.workflows.measurement import Measurement, TimePoint
 from sepviewer.workflows.progress import Progress
 
@@ -32,6 +33,7 @@ def measure(
     classes: int | str | Sequence[int | str] | None = None,
     *,
     within: Any = None,
+    mask_kind: str | MaskMeaning | None = None,
     sorter: "Sorter | None" = None,
     threads: int | None = None,
     memory: float | None = None,
@@ -42,6 +44,8 @@ def measure(
 
     `image` adds intensities. `classes` chooses by number or name; the default is all but the
     background. `within` is a mask of the region to measure: of the same size, or of one slice.
+    `mask_kind` says that the values are "classes", "objects", "binary" or "probability"; by
+    default that is inferred, and noted.
     `sorter` gives each object a class. The `settings` are the fields of `MeasureSettings`.
     """
     chosen, budget, progress = (
@@ -49,11 +53,35 @@ def measure(
         Budget(threads, memory),
         progress or Progress(),
     )
-    read = read_mask(mask, image, classes is not None, budget, progress.part(0, 0.2))
-    if classes is not None:
-        read = _only(read, [classes] if isinstance(classes, str | int | np.integer) else classes)
+    wanted = [classes] if isinstance(classes, str | int | np.integer) else classes
+    read = read_mask(mask, image, mask_kind or kind_of(wanted), budget, progress.part(0, 0.2))
+    read = read if wanted is None else _only(read, wanted)
     regions = None if within is None else _regions(within, read.image, budget)
-    finder = Finder(read, chosen, Corrections(), budget)
+    return _sorted(Finder(read, chosen, Corrections(), budget), regions, sorter, progress)
+
+
+def kind_of(classes: Sequence[int | str] | None) -> str | None:
+    """To choose classes by number is to say that the values are classes."""
+    return "classes" if any(str(wanted).isdigit() for wanted in classes or ()) else None
+
+
+def measure_corrected(
+    result: Image,
+    image: Image,
+    settings: MeasureSettings,
+    corrections: Corrections,
+    sorter: "Sorter | None",
+    budget: Budget,
+    progress: Progress,
+) -> Measurement:
+    """Measure a model's result as the window does."""
+    read = read_mask(result, image, None, budget, progress.part(0, 0.2))
+    return _sorted(Finder(read, settings, corrections, budget), None, sorter, progress)
+
+
+def _sorted(
+    finder: Finder, regions: Sequence[Runs] | None, sorter: "Sorter | None", progress: Progress
+) -> Measurement:
     if sorter is None:
         return measure_mask(finder, progress.part(0.2, 1), regions)
     return sorter.sort(
@@ -70,7 +98,7 @@ def measure_mask(
 ) -> Measurement:
     """Start with the time point `first`, whose objects `preview` gets before they are measured."""
     mask, scale = finder.mask, Scale.of(finder.mask.image)
-    finder.settings.check_unit(scale, mask.image.name)
+    finder = dataclasses.replace(finder, settings=finder.settings.for_scale(scale, mask.image.name))
     count, total, points = len(mask.frames), 0, dict[int, TimePoint]()
     for done, frame in enumerate(sorted(range(count), key=lambda frame: frame != first)):
         part = progress.part(done / count, (done + 1) / count)
@@ -82,12 +110,12 @@ def measure_mask(
         finder.budget.require(need, f"The table of {mask.image.name}")
         points[frame] = _described(finder, found, scale, part.part(0.3, 1))
     lacking = "z step" if mask.image.spacing[2] else "voxel size"
-    notes = (f"{mask.image.name} has no {lacking}, so it is measured in pixels.",)
+    notes: tuple[str, ...] = (f"{mask.image.name} has no {lacking}, so it is measured in pixels.",)
     ordered = tuple(points[frame] for frame in range(count))
     pixels = mask.image if mask.has_pixels else None
-    return Measurement(
-        ordered, mask.image, pixels, finder.budget, mask.notes + notes * (scale.unit == "px")
-    )
+    touch = any(finder.settings.of_class(n, c) for n in ("split", "cells") for c in mask.names)
+    notes = notes * (scale.unit == "px") + mask.notes
+    return Measurement(ordered, mask.image, pixels, finder.budget, notes, may_touch=touch)
 
 
 def pixel_blocks(
@@ -151,7 +179,9 @@ def _regions(within: Any, image: Image, budget: Budget) -> list[Runs]:
     flat = np.prod(size[:-2]) == 1
     shape = (1, 1, 1, *image.volume_shape[1:]) if flat else image.data.shape
     like = Image(np.broadcast_to(False, shape), name=image.name)
-    frames = read_runs(LabelSource(within, like, "region"), like, budget, Progress())
+    source = LabelSource(within, like, "region")
+    (meaning,), _ = mask_meanings([source], None, budget, Progress())
+    frames = read_runs(source, meaning, like, budget, Progress())
     regions = [runs.tidied(region.valued(1)) for region in frames]
     return (
         [runs.through_slices(regions[0], image.volume_shape[0])] * image.frames if flat else regions

@@ -14,7 +14,6 @@ import sepviewer
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, PixelClass, Spacing, as_image
 from sepviewer.data.model import ModelRecord
-from sepviewer.data.stack import Stack
 from sepviewer.io import projects
 from sepviewer.io.archive import digest
 from sepviewer.io.files import PathLike
@@ -37,10 +36,11 @@ class Model:
     """A pixel classifier, from `train` or `load_model`.
 
     `predict` and `segment` take the fields of `RunOptions`. With `out`, the result streams to
-    that file and is returned from there.
+    that file and is returned from there. `notes` say what was inferred in training it.
     """
 
     record: ModelRecord
+    notes: tuple[str, ...] = ()
 
     @property
     def classes(self) -> tuple[PixelClass, ...]:
@@ -108,7 +108,7 @@ class Model:
 
     @property
     def refined(self) -> bool:
-        return isinstance(self.record.head, Stack)
+        return self.record.stack is not None
 
     def without_voxel_size(self) -> "Model":
         """The same model, taking every image as if it had the training images' voxel size."""

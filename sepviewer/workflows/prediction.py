@@ -80,7 +80,7 @@ class Predictor:
         clean: Image | None = None,
     ) -> None:
         used, cache = [levels.channel for levels in record.normalise.levels], cache or ImageCache()
-        self._channels = match_channels(
+        self.channels = match_channels(
             image, record.channels, record.channel_names, used, "the model was trained on"
         )
         self.record, self.image = record, clean or cache.denoised.of(image, record.denoise)
@@ -94,8 +94,15 @@ class Predictor:
         self._volumetric, self._margin = record.volumetric, record.margin
         self.shape = working_shape(image, record.resample, self._volumetric)
         """The image's size on the model's grid."""
-        self._scale = ImageScale(image, self._channels, record.normalise, cache.stats)
+        self._scale = ImageScale(image, self.channels, record.normalise, cache.stats)
         self._per_thread = threading.local()
+        self._blended = record.blend and Predictor(
+            record.with_stack(record.blend.stack, 1, record.decide.shift),
+            image,
+            cache,
+            device,
+            clean,
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -164,14 +171,23 @@ class Predictor:
         else:
             table = 8 * self._features.count * math.prod(self._features.piece)
         classes = 16 * len(self.record.classes)
-        return float(finer * (channels * np.prod(padded) + classes * np.prod(inner)) + table)
+        own = float(finer * (channels * np.prod(padded) + classes * np.prod(inner)) + table)
+        return own + (self._blended._bytes_for(tile) if self._blended else 0)
 
     def frame(self, index: int) -> Frame:
         stage, rescalings = self.record.normalise, self._scale.at(index)
-        return Frame(self.image, index, stage, self.shape, self._channels, rescalings)
+        return Frame(self.image, index, stage, self.shape, self.channels, rescalings)
 
     def grid_scores(self, frame: int, region: Box) -> Floats:
-        """The same in a region of the model's own grid. One too large for a device is halved."""
+        """The same in a region of the model's own grid."""
+        scores = self._own_scores(frame, region)
+        if self._blended and self.record.blend:
+            weight = np.float32(self.record.blend.weight)
+            scores = (1 - weight) * scores + weight * self._blended.grid_scores(frame, region)
+        return scores
+
+    def _own_scores(self, frame: int, region: Box) -> Floats:
+        """A region too large for a device is halved."""
         try:
             return self._revised(frame, region)
         except self.engine.out_of_memory:
@@ -186,7 +202,7 @@ class Predictor:
         halves = (
             (*region[:axis], slice(*part), *region[axis + 1 :]) for part in (ends[:2], ends[1:])
         )
-        return np.concatenate([self.grid_scores(frame, half) for half in halves], axis + 1)
+        return np.concatenate([self._own_scores(frame, half) for half in halves], axis + 1)
 
     def _revised(self, frame: int, region: Box) -> Floats:
         engine, context, head = self.engine, self.record.context, self.record.head

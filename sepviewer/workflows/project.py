@@ -11,7 +11,7 @@ from sepviewer.data.bank import FilterBank, Separation
 from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.examples import Example, SorterRecord
-from sepviewer.data.image import Image, PixelClass
+from sepviewer.data.image import Image, PixelClass, Spacing
 from sepviewer.data.measuring import Corrections, MeasureSettings
 from sepviewer.data.project import Display, ProjectImage, ProjectRecord, StoredStrokes
 from sepviewer.data.strokes import Strokes
@@ -36,6 +36,7 @@ class Painted:
     examples: tuple[Example, ...] = ()
     is_mask: bool = False
     display: Display = ()
+    mask_kind: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,31 +55,82 @@ class Project:
     denoising: Denoise = field(default_factory=Denoise)
 
 
+@dataclass(frozen=True)
+class ImageEdits:
+    """What the user did by hand to one image, whose strokes have this `shape`."""
+
+    axes: str
+    spacing: Spacing
+    shape: tuple[int, ...]
+    corrections: Corrections
+    typed_spacing: bool
+
+
+@dataclass(frozen=True)
+class ProjectEdits:
+    """What a batch takes from a project's images, which it knows by fingerprint and series.
+
+    `split` is the project's setting, which says how much of a clump a deleted object is.
+    """
+
+    images: Mapping[tuple[str, int], ImageEdits] = field(default_factory=dict)
+    split: bool | dict[int, bool] = False
+
+    @classmethod
+    def stored(cls, entries: Sequence[ProjectImage], measuring: MeasureSettings) -> "ProjectEdits":
+        images = {
+            (e.fingerprint, e.series): ImageEdits(
+                e.axes,
+                e.spacing,
+                e.strokes.shape,
+                Corrections() if e.is_mask else e.corrections,
+                e.typed_spacing,
+            )
+            for e in entries
+        }
+        return cls(images, measuring.split)
+
+    def of(self, fingerprint: str, series: int) -> ImageEdits | None:
+        return self.images.get((fingerprint, series))
+
+    @property
+    def typed_spacing(self) -> Spacing | None:
+        """The voxel size for files that state none: the one that was typed, if only one was."""
+        typed = [e.spacing for e in self.images.values() if e.typed_spacing and e.spacing[2]]
+        steps, pixels = {own[0] for own in typed} - {None}, {own[1:] for own in typed}
+        if len(pixels) != 1:
+            return None
+        return steps.pop() if len(steps) == 1 else None, *pixels.pop()
+
+
 def fingerprint_of(image: Image) -> str:
     return fingerprint(Path(image.source)) if image.source else ""
 
 
+def stored_image(entry: Painted, folder: Path) -> ProjectImage:
+    return ProjectImage(
+        entry.image.name,
+        _relative(entry.image.source, folder),
+        entry.image.source,
+        entry.fingerprint,
+        entry.image.series,
+        given_axes(entry.image),
+        entry.image.spacing,
+        StoredStrokes.of(entry.strokes),
+        None if (painted := entry.corrections.painted) is None else StoredStrokes.of(painted),
+        entry.corrections.deleted,
+        entry.corrections.region,
+        entry.examples,
+        entry.is_mask,
+        entry.display,
+        entry.mask_kind,
+        entry.image.typed_spacing,
+    )
+
+
 def save_project(path: Path, project: Project) -> None:
     folder, bank = path.resolve().parent, project.settings.bank
-    entries = [
-        ProjectImage(
-            entry.image.name,
-            _relative(entry.image.source, folder),
-            entry.image.source,
-            entry.fingerprint,
-            entry.image.series,
-            given_axes(entry.image),
-            entry.image.spacing,
-            StoredStrokes.of(entry.strokes),
-            None if (painted := entry.corrections.painted) is None else StoredStrokes.of(painted),
-            entry.corrections.deleted,
-            entry.corrections.region,
-            entry.examples,
-            entry.is_mask,
-            entry.display,
-        )
-        for entry in project.images
-    ]
+    entries = [stored_image(entry, folder) for entry in project.images]
     settings = {k: v for k, v in vars(project.settings).items() if k not in ("bank", "classes")}
     record = ProjectRecord(
         (*entries, *project.missing),
@@ -127,15 +179,36 @@ def open_project(path: Path, progress: Progress | None = None) -> Project:
 
 def relink(
     missing: Sequence[ProjectImage], paths: Sequence[Path]
-) -> tuple[dict[ProjectImage, Painted], list[Path]]:
-    """Match files to missing images by content, in any order; also return those that match none."""
-    found, strangers = {}, []
+) -> tuple[dict[ProjectImage, Painted], dict[ProjectImage, Painted], list[Path]]:
+    """Match files to missing images by content, in any order.
+
+    Also returns the matches by name and size, which the user has to confirm, and the other files.
+    """
+    found, changed, others, strangers = {}, {}, {}, []
     for path in paths:
         known = fingerprint(path)
         matches = [entry for entry in missing if entry.fingerprint == known and entry not in found]
         found.update({entry: _reopened(entry, path) for entry in matches})
-        strangers += [path] * (not matches)
-    return found, strangers
+        others.update({} if matches else {path: known})
+    for path, known in others.items():
+        left = [entry for entry in missing if entry not in found and entry not in changed]
+        # A file in another format has another suffix. A renamed one needs the only gap of its size.
+        named = [entry for entry in left if entry.name == path.name] or [
+            entry for entry in left if _stem(entry.name) == _stem(path.name)
+        ]
+        fitting = {}
+        for entry in named or left:
+            with contextlib.suppress(SepviewerError):
+                fitting[entry] = _reopened(dataclasses.replace(entry, fingerprint=known), path)
+        if fitting and len({entry.fingerprint for entry in fitting}) == 1:
+            changed.update(fitting)
+        else:
+            strangers.append(path)
+    return found, changed, strangers
+
+
+def _stem(name: str) -> str:
+    return Path(name).stem.removesuffix(".ome")
 
 
 def _find(entry: ProjectImage, folder: Path) -> Painted | None:
@@ -163,17 +236,15 @@ def _reopened(entry: ProjectImage, path: Path) -> Painted:
 def _with_strokes(entry: ProjectImage, image: Image) -> Painted:
     if image.label_shape != entry.strokes.shape:
         raise SepviewerError(f"{image.name} is not the size that its strokes were painted on.")
-    corrections = Corrections(
-        entry.painted.strokes() if entry.painted else None, entry.deleted, entry.region
-    )
     return Painted(
         image,
         entry.strokes.strokes(),
         entry.fingerprint,
-        corrections,
+        entry.corrections,
         entry.examples,
         entry.is_mask,
         entry.display,
+        entry.mask_kind,
     )
 
 

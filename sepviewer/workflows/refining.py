@@ -1,9 +1,8 @@
 """Refining a model: tuning separable layers end to end, for as long as the user allows."""
 
 import dataclasses
-import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -15,17 +14,18 @@ from sepviewer.core.lessons import Lessons
 from sepviewer.data.arrays import Floats
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.extras import require_torch
-from sepviewer.data.heads import Decide
 from sepviewer.data.image import Image, as_images
 from sepviewer.data.model import ModelRecord
 from sepviewer.data.stack import Stack
 from sepviewer.data.stages import Responses, Texture
 from sepviewer.data.strokes import Strokes
 from sepviewer.workflows.banks import builtin_bank, voxel_steps
+from sepviewer.workflows.channels import own_names
 from sepviewer.workflows.coursework import Coursework
 from sepviewer.workflows.devices import engine_for
 from sepviewer.workflows.labels import labels_as_strokes
 from sepviewer.workflows.model import Model
+from sepviewer.workflows.prediction import Predictor
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.recipe import TrainSettings
 from sepviewer.workflows.separation import separate
@@ -34,9 +34,13 @@ from sepviewer.workflows.training import Trainer
 
 MOST_SECONDS = 7 * 24 * 3600
 _BATCH_2D, _BATCH_3D = (12, 1, 48), (3, 8, 32)
-_GPU_BATCHES, _LONG = 8, 240
-_CHECKS, _CHECK_SHARE = 20, 0.06
+_GPU_BATCHES, _LONG = 8, 10_000  # in a longer run on a CPU, two steps are taken as one batch
+_CHECKS, _STEPS_A_CHECK = 20, (40, 500)
+_TIMING_SHARE, _TEACHING_SHARE = 0.03, 0.05
 _SELF_TEACHING, _SELF_WEIGHT = (0.35, 0.6, 0.8), 0.7
+# Held-out strokes show neither edges nor how common a class is, so they cannot vouch for a model
+# that replaces the first. They judge one that shares the decision with it.
+_BLEND = 0.5
 _AS_GOOD, _SAME_MODEL = 1.15, 0.25
 _LEAST_FALL, _MOST_FALL, _STROKE_PIXELS = 0.05, 0.6, 35
 
@@ -63,17 +67,20 @@ def refine(
     *,
     masks: Sequence[Any] | None = None,
     within: Sequence[Any] | None = None,
+    mask_kind: str | None = None,
     seconds: float = 60,
+    steps: int | None = None,
     **options: Any,
 ) -> Model:
-    """Tune a stack of separable layers for about `seconds`, on labels as `train` takes them.
+    """Tune a stack of separable layers, on labels as `train` takes them.
 
-    Some labels are held out, and `model` itself is returned unless the result does better on them.
-    The options are `seed`, `device`, `threads` and `progress`.
+    It takes `steps` steps or, by default, as many as fit in about `seconds`. A seed and a number
+    of steps repeat a result. `model` itself is returned unless the result does better on labels
+    that were held out. The options are `seed`, `device`, `threads` and `progress`.
     """
     pictures = as_images(images)
-    painted = labels_as_strokes(pictures, strokes, masks, within)
-    for latest in refining(model, pictures, painted, seconds, **options):
+    painted = labels_as_strokes(pictures, strokes, masks, within, mask_kind).strokes
+    for latest in refining(model, pictures, painted, seconds, steps=steps, **options):
         model = latest.best
     return model
 
@@ -84,14 +91,17 @@ def refining(
     strokes: Sequence[Strokes],
     seconds: float,
     *,
+    steps: int | None = None,
     seed: int = 0,
     device: str | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Iterator[Round]:
-    """Yield a round after each check, the last when the time is up."""
+    """Yield a round after each check, the last when the steps are done."""
     if not 0 < seconds <= MOST_SECONDS:
         raise SepviewerError(f"Refining takes above 0 seconds and up to a week, not {seconds}.")
+    if steps is not None and steps < 1:
+        raise SepviewerError(f"Refining takes at least one step, not {steps}.")
     record, progress, threads = model.record, progress or Progress(), thread_count(threads)
     _check_classes(record, strokes)
     torch, engine = require_torch("Refining"), engine_for(device)
@@ -104,58 +114,79 @@ def refining(
     first_error = least = best_error = _fair_error(
         record, images, strokes, work, threads, progress.part(0, 0)
     )
-    steps, best = _working_steps(record, images[0]), model
-    trained, on_cpu = isinstance(record.head, Stack), engine.name.endswith("cpu")
-    directional = _is_directional(record)
-    noise = [levels.noise for levels in record.normalise.levels]
-    lessons = Lessons(work.sheets, work.masks, noise, steps, directional, seed)
-    start = record.head if isinstance(record.head, Stack) else _fresh(record, steps, seed)
-    tuner = Tuner(start, trained, "cpu" if on_cpu else engine.name)
+    sides, best, directional = _working_steps(record, images[0]), model, _is_directional(record)
+    trained, on_cpu = record.stack is not None, engine.name.endswith("cpu")
+    start, weight = record.stack or _fresh(record, sides, seed), 1 if work.masks else _BLEND
     count, depth, side = _BATCH_3D if record.volumetric else _BATCH_2D
+    count *= 1 if on_cpu else _GPU_BATCHES
+    ground = record.head.numbers.index(record.background)
+
+    def begin() -> tuple[Tuner, Lessons]:
+        lessons = Lessons(
+            work.sheets, work.masks, record.normalise, ground, sides, directional, seed
+        )
+        return Tuner(start, trained, "cpu" if on_cpu else engine.name), lessons
+
+    def check(tuner: Tuner) -> tuple[ModelRecord, float]:
+        stack = dataclasses.replace(tuner.stack(), directional=directional)
+        shifts = work.shifts(record.with_stack(stack, weight, record.decide.shift), quiet)
+        latest = record.with_stack(stack, weight, shifts)
+        return latest, work.error(latest, quiet)
+
+    def steps_that_fit() -> int:
+        tuner, lessons = begin()
+
+        def step() -> None:
+            progress(0)
+            tuner.step(*lessons.batch(count, depth, side), 0)
+
+        step()  # kernels that compile on first use must not be timed
+        check(tuner)
+        a_step = _usual_seconds(step, seconds * _TIMING_SHARE)
+        a_check = _usual_seconds(lambda: check(tuner), 0)
+        left = max(began + seconds - monotonic(), 0.7 * seconds) * (1 - _TEACHING_SHARE)
+        planned = left / (a_step + a_check / _check_interval(left / a_step))
+        return max(1, int(planned))
+
     # One stroke's worth of evidence can neither decide, nor keep self-teaching on course.
     fall = float(np.clip(_STROKE_PIXELS / max(work.fewest_held, 1), _LEAST_FALL, _MOST_FALL))
-    reteach, taken, checking = [] if work.masks or fall > 0.25 else list(_SELF_TEACHING), 0, 0.0
+    reteach = [] if work.masks or fall > 0.25 else list(_SELF_TEACHING)
     # glibc keeps freed blocks of up to the largest size so far; else each step would fault anew.
     np.empty(32_000_000, np.uint8)  # of no effect elsewhere
     before = torch.get_num_threads()
-    batch = functools.partial(
-        lessons.batch, count * ((1 + (seconds > _LONG)) if on_cpu else _GPU_BATCHES), depth, side
-    )
     try:
         torch.set_num_threads(threads)
-        # Kernels that compile on first use must not eat the time for tuning.
-        tuner.step(*batch(), 0)
-        work.error(_record_of(record, tuner.stack(), None, quiet), quiet)
-        tuning_from = monotonic()
-        end = max(began + seconds, tuning_from + 0.8 * seconds)
-        while True:
-            due = monotonic() + max(min(seconds / _CHECKS, 10), checking / _CHECK_SHARE)
-            last = due > end - 3 * checking
-            while True:
-                done = (monotonic() - tuning_from) / max(end - checking - tuning_from, 1e-9)
-                progress(min(1, done))
-                tuner.step(*batch(), done)
-                taken += 1
-                if done >= 1 or (not last and monotonic() > due):
-                    break
-            checking = -monotonic()
-            latest = _record_of(
-                record, dataclasses.replace(tuner.stack(), directional=directional), work, quiet
-            )
-            error = work.error(latest, quiet)
-            checking += monotonic()
+        total, taken = steps or steps_that_fit(), 0
+        (tuner, lessons), stride = begin(), 1 + (on_cpu and total > _LONG)
+        for stop in np.linspace(0, total, 1 + max(1, total // _check_interval(total)))[1:].round():
+            while taken < stop:
+                progress(min(1, taken / total))
+                tuner.step(*lessons.batch(count * stride, depth, side), taken / total)
+                taken += stride
+            latest, error = check(tuner)
             # Few labels judge coarsely, and a later model has seen more, so a near tie goes to it.
             if error < (1 - fall) * first_error and error <= _AS_GOOD * least:
                 best, best_error, least = Model(latest), error, min(least, error)
-            figures = monotonic() - began, taken, error, first_error, best_error
+            figures = monotonic() - began, int(stop), error, first_error, best_error
             yield Round(*figures, Model(latest), best, best is not model, engine.name)
-            if done >= 1:
-                return
-            if reteach and done > reteach[0] and error < 2 * first_error:
-                reteach = [share for share in reteach if share > done]
-                work.learn_from(latest, _SELF_WEIGHT, progress.part(done, done))
+            if reteach and reteach[0] < stop / total < 1 and error < 2 * first_error:
+                reteach = [share for share in reteach if share > stop / total]
+                work.learn_from(latest, _SELF_WEIGHT, progress.part(stop / total, stop / total))
     finally:
         torch.set_num_threads(before)
+
+
+def _usual_seconds(work: Callable[[], object], budget: float) -> float:
+    """The median time of `work`, repeated for about `budget` seconds, and at most for two."""
+    ends = [monotonic()]
+    while len(ends) < 2 or ends[-1] - ends[0] < min(budget, 2):
+        work()
+        ends.append(monotonic())
+    return float(np.median(np.diff(ends)))
+
+
+def _check_interval(steps: float) -> int:
+    return int(np.clip(steps / _CHECKS, *_STEPS_A_CHECK))
 
 
 def _fair_error(
@@ -169,14 +200,15 @@ def _fair_error(
     """A quick model has seen the held-out strokes, which flatters it. Two more fits, with and
     without them, say by how much."""
     error = work.error(record, progress)
-    if work.masks or isinstance(record.head, Stack):
+    if work.masks or record.stack:
         return error
     settings = TrainSettings(
-        channels=[levels.channel for levels in record.normalise.levels],
+        channels=Predictor(record, next(filter(own_names, images), images[0])).channels,
         dimensions=3 if record.volumetric else 2,
         directional=_is_directional(record),
         same_scale=record.normalise.same_scale,
         background=record.background,
+        ignore_channel_names=not record.channel_names,
     )
     trainer = Trainer()
     twins = (trainer.fit(images, own, settings, threads, progress) for own in (strokes, work.kept))
@@ -189,17 +221,6 @@ def _fair_error(
 def _is_directional(record: ModelRecord) -> bool:
     stages = (*record.features, record.head)
     return any(stage.directional for stage in stages if isinstance(stage, Texture | Stack))
-
-
-def _record_of(
-    first: ModelRecord, stack: Stack, work: Coursework | None, progress: Progress
-) -> ModelRecord:
-    def made(shift: tuple[float, ...]) -> ModelRecord:
-        stages = first.normalise, first.resample, stack, Decide(shift, first.decide.sensitivity)
-        return dataclasses.replace(first, stages=(*filter(None, [first.denoise]), *stages))
-
-    plain = made((0.0,) * len(stack.numbers))
-    return made(work.shifts(plain, progress)) if work else plain
 
 
 def _working_steps(record: ModelRecord, image: Image) -> tuple[float, ...]:
@@ -255,7 +276,5 @@ def _check_classes(record: ModelRecord, strokes: Sequence[Strokes]) -> None:
 
 def layer_filters(model: Model) -> list[Floats]:
     """Each layer's separable filters, multiplied out; none for a model that is not refined."""
-    head = model.record.head
-    return (
-        [outer_products(layer.factors) for layer in head.layers] if isinstance(head, Stack) else []
-    )
+    stack = model.record.stack
+    return [outer_products(layer.factors) for layer in stack.layers] if stack else []

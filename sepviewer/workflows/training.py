@@ -37,7 +37,6 @@ from sepviewer.workflows.tiling import run_tiles, thread_count
 from sepviewer.workflows.training_levels import (
     PaintedPixels,
     TrainingImage,
-    lighting_of,
     training_levels,
 )
 
@@ -53,6 +52,7 @@ def train(
     *,
     masks: Sequence[Any] | None = None,
     within: Sequence[Any] | None = None,
+    mask_kind: str | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **settings: Any,
@@ -60,18 +60,19 @@ def train(
     """Learn to classify pixels from `strokes` (0 is unpainted) or `masks` (0 is background).
 
     Each is a list with an Image or array for each image, and so is `within`, the fields of view
-    of the masks. The other keywords are those of `TrainSettings`, and `rank` and `sparsity`.
+    of the masks. `mask_kind` is as for `measure`. The other keywords
+    are those of `TrainSettings`, and `rank` and `sparsity`.
     """
     if tuning := {name: settings.pop(name) for name in ("rank", "sparsity") if name in settings}:
         settings["separation"] = SeparateSettings(**tuning)
     pictures, chosen = as_images(images), TrainSettings(**settings)
-    painted = labels_as_strokes(pictures, strokes, masks, within)
+    painted, notes = labels_as_strokes(pictures, strokes, masks, within, mask_kind)
     labels = one_each(strokes if masks is None else masks, "labels", len(pictures))
     # Results, and strokes exported from the window, carry their classes and their background.
     for own in (source for source in labels if isinstance(source, Image) and source.classes):
         classes, background = chosen.classes or own.classes, chosen.background or own.background
         chosen = dataclasses.replace(chosen, classes=classes, background=background or None)
-    return Trainer().fit(pictures, painted, chosen, threads, progress)
+    return Model(Trainer().fit(pictures, painted, chosen, threads, progress).record, notes)
 
 
 class Trainer:
@@ -171,7 +172,9 @@ class _Training:
 
         flat, seed = self._remembered(recipe, features.of_ones), settings.seed
         if settings.channels is None and channels > 1:
-            table = gains.relit(flat, lighting_of(normalise), seed, rows, gains.LEAST_GAINS[0])
+            table = gains.relit(
+                flat, gains.Lighting.of(normalise), seed, rows, gains.LEAST_GAINS[0]
+            )
             kept = network.useful_channels(table, numbers, weights, features.scales, channels, seed)
             rows = rows.reshape(len(rows), channels, -1).take(kept, axis=1).reshape(len(rows), -1)
             normalise = dataclasses.replace(
@@ -182,7 +185,7 @@ class _Training:
                 for own in self._inputs
             ]
             features, frames = Features(stages, len(kept)), self._frames(normalise, shapes)
-        lighting = lighting_of(normalise)
+        lighting = gains.Lighting.of(normalise)
         choices = gains.LEAST_GAINS[settings.same_scale :]
         least, weights = gains.allowed_gains(
             rows,

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from sepviewer.core import levels
-from sepviewer.core.gains import Lighting
 from sepviewer.data.arrays import Array
 from sepviewer.data.image import Image
 from sepviewer.data.stages import ChannelLevels, Normalise
@@ -105,13 +104,6 @@ def training_levels(
     lone = np.concatenate([_lone(part, fitted).ravel() for part in contrasts])
     wanted = any(lone[own].mean() > _LONE_SHARE for own in members if numbers[own][0] != background)
     return dataclasses.replace(stage, levels=tuple(fitted), despeckle=not wanted)
-
-
-def lighting_of(stage: Normalise) -> Lighting:
-    backgrounds, zeros = np.transpose([(e.median, -e.offset / e.scale) for e in stage.levels])
-    # A bright background is light, but a dark one is mostly the camera's offset.
-    bright = [bool(entry.background and entry.background.bright) for entry in stage.levels]
-    return Lighting(backgrounds, np.where(bright, zeros, (2 * backgrounds + zeros) / 3))
 
 
 def _lone(contrasts: Array, fitted: Sequence[ChannelLevels]) -> Array:

@@ -7,20 +7,17 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QListWidget, QPlainTextEdit
 
 from sepviewer.data.errors import Cancelled
+from sepviewer.data.image import describe_spacing
 from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.projects import Projects
 from sepviewer.gui.state import Workspace
 from sepviewer.gui.views.controls import Choice, button, checkbox, form, label, row, show_text
 from sepviewer.gui.views.page import Page
-from sepviewer.workflows.batch import (
-    RESULT_FORMATS,
-    Action,
-    BatchSettings,
-    Outcome,
-    equivalent_command,
-    run_batch,
-)
+from sepviewer.io.files import printable
+from sepviewer.workflows.batch import RESULT_FORMATS, equivalent_command, run_batch
+from sepviewer.workflows.batch_series import Action, BatchSettings, Outcome
+from sepviewer.workflows.project import ProjectEdits
 
 
 class BatchPage(Page):
@@ -50,10 +47,11 @@ class BatchPage(Page):
         self.kind = Choice(kinds, lambda _: self._refresh())
         self.format = Choice({name: name for name in RESULT_FORMATS}, lambda _: self._refresh())
         tables = {"No": None, "Into an Excel workbook": "xlsx", "Into CSV files": "csv"}
-        tip = "With the clean-up of Measure and the classes of Objects, but no corrections by hand"
+        tip = "With the clean-up and corrections of Measure, and the classes of Objects"
         self.measure = Choice(tables, lambda _: self._refresh(), tip)
         self.remembered = {"format": self.format, "measure": self.measure}
         self.overwrite = checkbox("Replace earlier results", lambda _: self._refresh())
+        self.from_project = label(role="hint")
         self.run = button("", self._toggle, role="main")
         self.advice, self.command = (
             label(role="advice"),
@@ -77,6 +75,7 @@ class BatchPage(Page):
                 }
             ),
             self.overwrite,
+            self.from_project,
             self.run,
             self.advice,
             row(heading, self.copy, stretch=heading),
@@ -96,9 +95,9 @@ class BatchPage(Page):
 
     @property
     def _settings(self) -> BatchSettings:
-        examples = self.state.all_examples
+        examples, edits = self.state.all_examples, self._projects.edits
         if self._denoises:
-            return BatchSettings(False, self.format.value, self.overwrite.isChecked())
+            return BatchSettings(False, self.format.value, self.overwrite.isChecked(), edits=edits)
         return BatchSettings(
             self.kind.value == "probabilities",
             self.format.value,
@@ -108,6 +107,7 @@ class BatchPage(Page):
             measure=self.state.measuring if self.measure.value else None,
             sorter=examples if examples.can_sort else None,
             table=self.measure.value or "xlsx",
+            edits=edits,
         )
 
     def _add(self, paths: list[Path]) -> None:
@@ -143,6 +143,7 @@ class BatchPage(Page):
         self.run.setEnabled(bool(running) or not lacking)
         if not running:
             show_text(self.advice, lacking)
+        show_text(self.from_project, _taken_over(self._projects.edits))
         command = ""
         if folder and project and self._inputs and not self._projects.unsaved:
             command = equivalent_command(
@@ -183,7 +184,7 @@ class BatchPage(Page):
                 "use --overwrite", "tick “Replace earlier results”"
             )
             done = " ".join([verb, outcome.output.name, *outcome.notes])
-            self.log.appendPlainText(f"Failed: {failure}" if outcome.error else done)
+            self.log.appendPlainText(printable(f"Failed: {failure}" if outcome.error else done))
         self._outcomes = outcomes
 
     def _show_time_left(self) -> None:
@@ -196,7 +197,21 @@ class BatchPage(Page):
         images = [outcome for outcome in self._outcomes if outcome.image]
         failed = sum(outcome.error is not None for outcome in images)
         stopped = " Stopped; running again resumes." if error else ""
+        if error and self.overwrite.isChecked():
+            stopped = " Stopped. Earlier results that have a table were not replaced."
         self.log.appendPlainText(f"{len(images) - failed} done, {failed} failed.{stopped}")
         self._refresh()
         if error and not isinstance(error, Cancelled):
             self.jobs.failed.emit(error)
+
+
+def _taken_over(edits: ProjectEdits) -> str:
+    """What the batch takes from the open images."""
+    own, sentences = edits.images.values(), []
+    if spacing := edits.typed_spacing:
+        sentences.append(f"Files that state no voxel size get {describe_spacing(spacing)}.")
+    elif any(image.typed_spacing and image.spacing[2] for image in own):
+        sentences.append("The voxel sizes that you typed differ, so each serves only its own file.")
+    if any(image.corrections for image in own):
+        sentences.append("Corrections by hand apply to their own images.")
+    return " ".join(sentences)

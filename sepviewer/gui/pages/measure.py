@@ -9,7 +9,7 @@ from typing import Any
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QDoubleSpinBox
 
-from sepviewer.data.measuring import Scale, rounded, spelled
+from sepviewer.data.measuring import MeasureSettings, Scale, rounded, spelled
 from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import JobRunner
 from sepviewer.gui.records import ObjectTool
@@ -131,15 +131,22 @@ class MeasurePage(Page):
         self._refresh()
 
     def _set(self, **changes: Any) -> None:
-        state = self.state
+        state, settings = self.state, self.state.measuring
         if state.document and changes.keys() & {"smallest", "shortest_spur"}:
-            changes["size_unit"] = Scale.of(state.document.image).size_unit
-            if changes["size_unit"] != state.measuring.size_unit:  # the others were in another unit
+            settings, changes["size_unit"] = self._shown(), Scale.of(state.document.image).size_unit
+            if changes["size_unit"] != settings.size_unit:  # the others were in another unit
                 changes = {"smallest": 0.0, "shortest_spur": 0.0, **changes}
-        state.measuring = dataclasses.replace(state.measuring, **changes)
+        state.measuring = dataclasses.replace(settings, **changes)
+
+    def _shown(self) -> MeasureSettings:
+        """The settings in the open image's units, where they can be converted."""
+        document, settings = self.state.document, self.state.measuring
+        if document and settings.fits(scale := Scale.of(document.image)):
+            return settings.for_scale(scale, document.image.name)
+        return settings
 
     def _set_for_class(self, name: str, value: float) -> None:
-        state, each = self.state, getattr(self.state.measuring, name)
+        state, each = self.state, getattr(self._shown(), name)
         self._set(
             **{name: {**(each if isinstance(each, dict) else {}), state.measured_class: value}}
         )
@@ -157,7 +164,7 @@ class MeasurePage(Page):
         show_text(self.totals, " ".join([_totals(found), *found.notes]) if found else "")
 
     def _refresh(self) -> None:
-        state, document, settings = self.state, self.state.document, self.state.measuring
+        state, document, settings = self.state, self.state.document, self._shown()
         if state.step != self.title:
             return
         scale = Scale.of(document.image) if document else Scale((1, 1, 1), "px", True)

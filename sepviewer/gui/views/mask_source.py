@@ -5,7 +5,15 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 from sepviewer.gui.jobs import JobRunner
 from sepviewer.gui.results import Results
 from sepviewer.gui.state import Workspace
-from sepviewer.gui.views.controls import button, checkbox, label, show_text
+from sepviewer.gui.views.controls import Choice, button, checkbox, form, label, show_text
+
+_KINDS = {
+    "Automatic": None,
+    "Classes": "classes",
+    "Numbered objects": "objects",
+    "All one class": "binary",
+    "Probabilities": "probability",
+}
 
 
 class MaskSource(QWidget):
@@ -19,9 +27,11 @@ class MaskSource(QWidget):
             state.set_is_mask,
             "Measure its own values: a result, a mask or numbered objects from any program.",
         )
+        self.kind = Choice(_KINDS, state.set_mask_kind, "What the mask's values stand for")
+        self._kind_row = form({"Its values": self.kind})
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self.advice, self.segment, self.is_mask):
+        for widget in (self.advice, self.segment, self.is_mask, self._kind_row):
             layout.addWidget(widget)
         for signal in (state.events, state.result_changed, state.objects_edited):
             signal.connect(self._refresh, max_args=0)
@@ -45,4 +55,7 @@ class MaskSource(QWidget):
         show_text(self.advice, advice)
         self.segment.setVisible(bool(document and state.model) and not (has_mask or busy))
         self.is_mask.setVisible(bool(document and (document.is_mask or not document.strokes.cells)))
+        own = document and (document.image.classes or document.image.numbers_objects)
+        self._kind_row.setVisible(bool(document and document.is_mask and not own))
+        self.kind.show_value(document.mask_kind if document else None)
         self.is_mask.setChecked(bool(document and document.is_mask))
