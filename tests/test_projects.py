@@ -108,7 +108,7 @@ def test_missing_images_keep_their_strokes_and_relink_in_any_order(saved, tmp_pa
     assert not project.images
     paths = [tmp_path / "a.tif", images / "0.tif", tmp_path / "b.tif", tmp_path / "c.tif"]
     found, changed, strangers = relink(project.missing, paths)
-    assert rows_painted(found.values()) == [1, 2, 0]
+    assert rows_painted(found.values()) == [0, 1, 2]
     assert (changed, strangers) == ({}, [images / "0.tif"])
 
 

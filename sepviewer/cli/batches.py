@@ -43,7 +43,9 @@ def run(
 
     start = time.perf_counter()
     with common.progress_bar(label) as progress:
-        outcomes = list(run_batch(action, options.images, options.output, settings, progress))
+        outcomes = list(
+            run_batch(action, options.images, options.output, settings, progress, common.announce)
+        )
     results, lines, errors = list[dict[str, object]](), [], []
     for outcome in outcomes:
         if outcome.error is None:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
@@ -14,6 +15,7 @@ from sepviewer.workflows.progress import Progress
 
 if TYPE_CHECKING:
     from sepviewer.data.model import ModelRecord
+    from sepviewer.workflows.pairing import Pair
 
 Settings = TypeVar("Settings")
 BANK_HELP = "a file; 2d or 3d for a built-in bank; or gabor, leung-malik or gaussian-derivative"
@@ -37,10 +39,40 @@ def add_image_options(parser: argparse.ArgumentParser) -> None:
         metavar="[Z,]Y,X",
         help="correct the voxel size, in µm",
     )
+    parser.add_argument(
+        "--interval", type=_seconds, metavar="SECONDS", help="correct the time between frames"
+    )
 
 
-def open_image(path: Path, options: argparse.Namespace, series: int = 0) -> "sv.Image":
-    return sv.read_image(path, series, axes=options.axes, spacing=options.spacing)
+def add_channel_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--channel-files",
+        default="auto",
+        metavar="HOW",
+        help="files that are an image's channels: auto (default), separate, or tokens as in w1,w2",
+    )
+
+
+def announce(lines: Sequence[str]) -> None:
+    """Say what is about to be done, where it does not get into --json."""
+    if lines:
+        print(*lines, sep="\n", file=sys.stderr)
+
+
+def announce_groups(pairs: Sequence["Pair"]) -> None:
+    from sepviewer.workflows.channel_groups import describe_groups
+
+    announce(describe_groups({pair.image: pair.files for pair in pairs}, ()))
+
+
+def corrections(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("axes", "spacing", "interval")}
+
+
+def open_image(
+    path: Path | Sequence[Path], options: argparse.Namespace, series: int = 0
+) -> "sv.Image":
+    return sv.read_image(path, series, in_order=True, **corrections(options))
 
 
 def add_output(parser: argparse.ArgumentParser, metavar: str, what: str, required: bool) -> None:
@@ -96,9 +128,12 @@ def add_mask_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--in-order", action="store_true", help="pair files with images as listed, not by name"
     )
+    add_channel_files(parser)
 
 
-def open_labelled(options: argparse.Namespace, *others: Path | None) -> tuple[list[Any], Any]:
+def open_labelled(
+    options: argparse.Namespace, *others: Path | None, model: "ModelRecord | None" = None
+) -> tuple[list[Any], Any]:
     """The images, and their labels as keywords of `train`, once the output is known to be free."""
     from sepviewer.io.ilastik import is_ilastik
     from sepviewer.workflows.batch_files import mask_paths
@@ -110,11 +145,12 @@ def open_labelled(options: argparse.Namespace, *others: Path | None) -> tuple[li
     if role == "strokes" and len(given) == 1 and is_ilastik(given[0]):
         images = [open_image(path, options) for path in mask_paths(options.images)]
         return images, {role: ilastik_strokes(given[0], images)}
-    pairs = pair_each_image(given, options.images, options.in_order)
-    images = [open_image(pair.image, options, pair.series or 0) for pair in pairs]
+    how = options.in_order, options.channel_files, model
+    announce_groups(pairs := pair_each_image(given, options.images, *how))
+    images = [open_image(pair.files, options, pair.series or 0) for pair in pairs]
     labels = {role: [sv.read_image(pair.mask) for pair in pairs], "mask_kind": options.mask_kind}
     if options.within:
-        fields = pair_each_image(options.within, options.images, options.in_order)
+        fields = pair_each_image(options.within, options.images, *how)
         if [field.image for field in fields] != [pair.image for pair in pairs]:
             raise SepviewerError("Each image that has a mask needs a field of view, and no other.")
         labels["within"] = [sv.read_image(field.mask) for field in fields]
@@ -204,6 +240,13 @@ def progress_bar(label: str) -> Iterator[Progress]:
 
         with watching_compiler(compiled):
             yield Progress(lambda fraction: bar.update(task, completed=fraction, description=label))
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
 
 
 def _sensitivity(text: str) -> tuple[int, float]:

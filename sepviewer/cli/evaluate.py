@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> common.Report:
     model = common.open_model(options)
-    images, labels = common.open_labelled(options)
+    images, labels = common.open_labelled(options, model=model.record)
     with common.progress_bar("Scoring") as progress:
         quality = sv.evaluate(model, images, **labels, threads=options.threads, progress=progress)
     lines = [

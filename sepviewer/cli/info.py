@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from sepviewer.cli.common import Report, add_image_options
+from sepviewer.cli.common import Report, add_image_options, corrections
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,10 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Report:
+    from sepviewer.workflows.channel_groups import AUTO, describe_groups, group_files
     from sepviewer.workflows.description import describe_file
 
-    found = [
-        describe_file(path, options.series, options.axes, options.spacing) for path in options.files
-    ]
+    found = [describe_file(path, options.series, **corrections(options)) for path in options.files]
     lines = [line for entry in found for line in entry.lines()]
+    lines += describe_groups(group_files(options.files, AUTO), (), len(found))
     return Report(found[0].facts if len(found) == 1 else [entry.facts for entry in found], lines)

@@ -95,11 +95,14 @@ def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.io.projects import read_project
     from sepviewer.workflows.batch_files import mask_paths
     from sepviewer.workflows.ledger import Ledger
-    from sepviewer.workflows.pairing import pair_files
+    from sepviewer.workflows.pairing import Pair, pair_files
 
-    pairs: list[Any] = [(mask, None, None) for mask in mask_paths(options.masks)]
-    pairs = pair_files(options.masks, options.images, options.in_order) if options.images else pairs
-    _check(options, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
+    if options.images:
+        pairs = pair_files(options.masks, options.images, options.in_order, options.channel_files)
+    else:
+        pairs = [Pair(mask, mask) for mask in mask_paths(options.masks)]
+    _check(options, [pair.mask for pair in pairs], mask_paths(options.images or ()))
+    common.announce_groups(pairs)
     settings, sorter = settings_of(options, options.project and read_project(options.project))
     within = options.within and sv.read_image(options.within)
     summary, lines, errors = [], list[str](), list[str]()
@@ -107,16 +110,14 @@ def run(options: argparse.Namespace) -> common.Report:
         common.progress_bar("Measuring") as progress,
         Ledger(Path(options.output or "").parent) as ledger,
     ):
-        meanings, notes = _meanings(options, [pair[0] for pair in pairs], errors, progress)
-        places: list[Any] = [
-            (*pair, series) for pair in pairs for series in range(len(meanings[pair[0]]))
-        ]
-        for index, (path, image_path, made_from, series) in enumerate(places):
-            own = series if made_from is None else made_from
+        meanings, notes = _meanings(options, [pair.mask for pair in pairs], errors, progress)
+        places = [(pair, series) for pair in pairs for series in range(len(meanings[pair.mask]))]
+        for index, (pair, series) in enumerate(places):
+            path, own = pair.mask, series if pair.series is None else pair.series
             try:
                 found = sv.measure(
                     common.open_image(path, options, series),
-                    image_path and common.open_image(image_path, options, own),
+                    common.open_image(pair.files, options, own) if pair.files else None,
                     options.classes,
                     within=within,
                     mask_kind=meanings[path][series],

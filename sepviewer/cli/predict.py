@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--table", help="the measurements' format: xlsx (default) or csv")
     measure.add_settings(parser)
+    common.add_channel_files(parser)
     common.add_model_options(parser)
     common.add_device(parser)
 

@@ -28,8 +28,8 @@ def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.workflows.refining import refining
 
     check_model_name(options.output)
-    images, labels = common.open_labelled(options, options.model)
     model, last = sv.load_model(options.model), None
+    images, labels = common.open_labelled(options, options.model, model=model.record)
     model = model.without_channel_names() if options.ignore_channel_names else model
     strokes, notes = labels_as_strokes(
         images, *map(labels.get, ("strokes", "masks", "within", "mask_kind"))

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sepviewer.data.arrays import AXES, ArrayLike, AxesView, as_tczyx, describe_shape
+from sepviewer.data.arrays import AXES, Array, ArrayLike, AxesView, Box, as_tczyx, describe_shape
 from sepviewer.data.errors import SepviewerError
 
 Spacing = tuple[float | None, float | None, float | None]
@@ -57,6 +57,9 @@ class Image:
     `typed_spacing` says that the voxel size is the user's.
     A palette picture has its colours in `data` and its
     `palette_indices` beside them, since those are its meaning when it holds labels.
+    `interval` is the seconds between time points, if known. `missing` has the (t, c, z) of planes
+    that were never acquired; they read as zeros. `members` are all the files that hold its pixels,
+    if there are several, and `channel_files` those that were opened as its channels.
     `provenance` says what made a result, in values that JSON can hold.
     """
 
@@ -74,6 +77,10 @@ class Image:
     series_count: int = 1
     renamed_axes: str | None = None
     typed_spacing: bool = False
+    interval: float | None = None
+    missing: frozenset[tuple[int, int, int]] = frozenset()
+    members: tuple[str, ...] = ()
+    channel_files: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         shape = self.data.shape
@@ -87,6 +94,8 @@ class Image:
         if np.dtype(self.data.dtype).kind not in "buif":
             raise SepviewerError(f"{self.name} holds {self.data.dtype} values, not real numbers.")
         object.__setattr__(self, "spacing", _checked_spacing(self.spacing))
+        if self.interval is not None and not 0 < self.interval < math.inf:
+            raise SepviewerError(f"The time between frames must be positive, not {self.interval}.")
 
     @classmethod
     def from_array(
@@ -132,6 +141,21 @@ class Image:
         return (self.frames, *self.volume_shape)
 
     @property
+    def files(self) -> tuple[str, ...]:
+        """Every file that it is read from."""
+        return self.members or tuple(filter(None, [self.source]))
+
+    def lacks(self, frame: int, channel: int, slices: slice = slice(None)) -> list[bool]:
+        """Whether each of these slices is missing."""
+        return [(frame, channel, z) in self.missing for z in range(self.volume_shape[0])[slices]]
+
+    def with_gaps(self, frame: int, channel: int, box: Box, block: Array) -> Array:
+        """The `block` that was read from a ZYX box, with NaN in the missing slices."""
+        if not (self.missing and any(lacking := self.lacks(frame, channel, box[0]))):
+            return block
+        return np.where(np.array(lacking)[:, None, None], np.float32(np.nan), block)
+
+    @property
     def numbers_objects(self) -> bool:
         """Whether this is the label image of a measurement."""
         return "objects" in self.provenance
@@ -159,6 +183,13 @@ def describe_spacing(spacing: Spacing) -> str:
         return "unknown"
     sizes = " × ".join(f"{size:.4g}" for _, size in known)
     return f"{sizes} µm ({', '.join(axis for axis, _ in known)})"
+
+
+def describe_interval(seconds: float) -> str:
+    size, unit = next(
+        (pair for pair in ((3600, "h"), (60, "min")) if seconds >= 2 * pair[0]), (1, "s")
+    )
+    return f"{seconds / size:.4g} {unit}"
 
 
 def _plain_axes(shape: tuple[int, ...]) -> str:

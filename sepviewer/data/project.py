@@ -55,7 +55,9 @@ class ProjectImage:
     """An image's file is looked for at `relative` to the project, then at `absolute`.
 
     A sample has neither. `axes` and `spacing` are as the user left them.
-    `painted`, `deleted` and `region` are its `Corrections`.
+    `painted`, `deleted` and `region` are its `Corrections`. An image of one file for each channel
+    has both places of each further file in `channel_files`. Without `own_series`, as in formats
+    1 to 3, `series` counts all images of an OME-TIFF set, and not only those in the file.
     """
 
     name: str
@@ -74,6 +76,14 @@ class ProjectImage:
     display: Display = ()
     mask_kind: str | None = None
     typed_spacing: bool = False
+    interval: float | None = None
+    channel_files: tuple[tuple[str | None, str], ...] = ()
+    own_series: bool = False
+
+    @property
+    def fingerprints(self) -> list[str]:
+        """One for each channel's file."""
+        return self.fingerprint.split("+")
 
     @property
     def corrections(self) -> Corrections:

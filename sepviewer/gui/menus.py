@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMenu, QMessageBox
 
 import sepviewer
 from sepviewer.gui import dialogs
-from sepviewer.gui.opening import open_images, open_sample
+from sepviewer.gui.opening import open_grouped, open_images, open_sample
 from sepviewer.gui.projects import recent_projects
 from sepviewer.gui.records import Tool
 from sepviewer.gui.state import MOST_BRUSH
@@ -54,11 +54,16 @@ class Menus:
             if folder := dialogs.choose_folder(window, "Open a folder as one image"):
                 open_images(state, window.jobs, [folder])
 
+        def open_channels() -> None:
+            if files := dialogs.choose_images(window):
+                open_grouped(state, window.jobs, [files])
+
         def trained() -> object:
             return state.model and state.document
 
         self._add(menu, "Open images…", open_chosen, _Key.Open)
         self._add(menu, "Open a folder of slices, or OME-Zarr…", open_folder)
+        self._add(menu, "Open files as the channels of one image…", open_channels)
         projects = window.projects
         self._add(menu, "Open a project…", projects.open, "Ctrl+Shift+O")
         recent = menu.addMenu("Recent projects")

@@ -1,15 +1,24 @@
 """Bringing images into the workspace."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
+from PySide6.QtWidgets import QApplication, QMainWindow
+
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.data.strokes import Strokes
+from sepviewer.gui.grouping import GroupingDialog
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.records import ChannelLook, Document
 from sepviewer.gui.state import Workspace
+from sepviewer.io.channel_files import Groups
+from sepviewer.io.files import PathLike
+from sepviewer.workflows.batch_files import one_of_each_set
+from sepviewer.workflows.channel_groups import AUTO, group_files
 from sepviewer.workflows.images import read_image
 from sepviewer.workflows.project import fingerprint_of
 from sepviewer.workflows.samples import Sample
@@ -42,15 +51,44 @@ def new_document(image: Image, strokes: Strokes | None = None, fingerprint: str 
     )
 
 
-def open_images(state: Workspace, jobs: JobRunner, paths: Sequence[Path], series: int = 0) -> None:
-    """Open what can be opened, and report the rest together."""
+def open_images(state: Workspace, jobs: JobRunner, paths: Sequence[Path]) -> None:
+    """Open files, after asking about those that look like the channels of one image."""
+
+    def work(job: Job) -> tuple[list[Path], Groups]:
+        distinct = one_of_each_set(paths)
+        return distinct, group_files(distinct, AUTO)
+
+    def done(found: tuple[list[Path], Groups]) -> None:
+        def chosen(choice: str) -> None:
+            groups = found[1] if choice == AUTO else group_files(found[0], choice)
+            open_grouped(state, jobs, list(groups.values()))
+
+        if len(found[1]) < len(found[0]):
+            windows = (w for w in QApplication.topLevelWidgets() if isinstance(w, QMainWindow))
+            parent = QApplication.activeWindow() or next(
+                (w for w in windows if w.isVisible()), None
+            )
+            GroupingDialog(parent, *found, chosen).open()
+        else:
+            chosen(AUTO)
+
+    if len(paths) > 1:
+        jobs.submit(f"open {next(_requests)}", work, done, label="Opening")
+    else:
+        open_grouped(state, jobs, [paths] * len(paths))
+
+
+def open_grouped(
+    state: Workspace, jobs: JobRunner, images: Sequence[Sequence[PathLike]], series: int = 0
+) -> None:
+    """Open what can be opened, each image from its files, and report the rest together."""
 
     def work(job: Job) -> tuple[list[Document], list[str]]:
         documents, refusals = [], []
-        for index, path in enumerate(paths):
-            job.progress(index / len(paths))
+        for index, files in enumerate(images):
+            job.progress(index / len(images))
             try:
-                documents.append(new_document(read_image(path, series)))
+                documents.append(new_document(read_image(files, series, in_order=True)))
             except SepviewerError as error:
                 refusals.append(str(error))
         return documents, refusals
@@ -85,12 +123,27 @@ def open_sample(state: Workspace, jobs: JobRunner, make: Callable[[], Sample]) -
     jobs.submit("sample", work, done, label="Opening the sample")
 
 
+def _is_readable(image: Image) -> bool:
+    """An image that was left on disk is not, once its file has been written again."""
+    with contextlib.suppress(SepviewerError):
+        return np.size(image.data[0, 0, 0, :1, :1]) == 1
+    return False
+
+
 def _add(state: Workspace, document: Document) -> None:
-    def identity(image: Image) -> tuple[str | None, str, int]:
-        return image.source, image.name, image.series
+    """A file that has changed since it was opened comes in anew, beside any work on the old."""
+
+    def identity(image: Image) -> object:
+        return set(image.files), image.channel_files, image.members or image.name, image.series
 
     for known in state.documents:
-        if identity(known.image) == identity(document.image):
+        if identity(known.image) != identity(document.image):
+            continue
+        if _is_readable(known.image) and (
+            known.fingerprint == document.fingerprint or known.image.source != document.image.source
+        ):
             state.document = known
             return
+        if not known.has_work:
+            state.remove_document(known)
     state.add_document(document)

@@ -22,6 +22,7 @@ from sepviewer.gui.records import Document, Refinement
 from sepviewer.gui.state import Workspace
 from sepviewer.io.files import protect_inputs
 from sepviewer.io.projects import SUFFIX
+from sepviewer.workflows.images import opened_from
 from sepviewer.workflows.project import (
     Painted,
     Project,
@@ -164,9 +165,9 @@ class Projects(QObject):
         state, refinement = self._state, self._state.refinement
         current = refinement and refinement.lesson == state.lesson
         for entry in (entry for entry in state.missing if entry in found):
-            place = found[entry].image.source, entry.series
+            place = opened_from(found[entry].image), found[entry].image.series
             for twin in state.documents:  # opened meanwhile, without its strokes
-                if (twin.image.source, twin.image.series) == place and not twin.has_work:
+                if (opened_from(twin.image), twin.image.series) == place and not twin.has_work:
                     state.remove_document(twin)
             state.add_document(found[entry])
         state.missing = tuple(entry for entry in state.missing if entry not in found)
@@ -231,7 +232,7 @@ class Projects(QObject):
         project, contents = self._project(), self._contents()
 
         def work(job: Job) -> None:
-            protect_inputs(path, [entry.image.source for entry in project.images])
+            protect_inputs(path, [file for entry in project.images for file in entry.image.files])
             save_project(path, project)
 
         def done(_: None) -> None:

@@ -12,7 +12,7 @@ def save_in_background(
     state: Workspace, jobs: JobRunner, path: Path, write: Callable[[Job], object]
 ) -> None:
     """Run `write`, unless `path` is an open image, and say when it is done."""
-    sources = [document.image.source for document in state.documents]
+    sources = [file for document in state.documents for file in document.image.files]
 
     def work(job: Job) -> None:
         protect_inputs(path, sources)

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import platformdirs
@@ -122,6 +122,17 @@ class DeferredErrors(io.FileIO):
     def __exit__(self, *raised: Any) -> None:
         self.close()
         self.check()
+
+
+def named_beside(header: Path, name: str, what: str, must_exist: bool = True) -> Path:
+    """A file that another names. It could name any path, and on Windows another computer."""
+    stated = PureWindowsPath(name)  # which understands both kinds of slash
+    if stated.anchor or ".." in stated.parts:
+        raise SepviewerError(f"{what} in {name}, which is outside its folder.")
+    path = header.parent.joinpath(*stated.parts)
+    if must_exist and not path.is_file():
+        raise SepviewerError(f"{what} in {name}, which is missing.")
+    return path
 
 
 def check_suffix(path: Path, suffixes: Sequence[str]) -> None:

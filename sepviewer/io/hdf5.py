@@ -1,18 +1,27 @@
 """Reading HDF5, with ilastik's axis tags. Each dataset of two to five axes is a series."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
-from sepviewer.io.calibration import micrometres
+from sepviewer.io.bigdataviewer import read_bigdataviewer, volumes_of
+from sepviewer.io.calibration import micrometres, seconds
 from sepviewer.io.own_details import OWN_KEY, own_details
-from sepviewer.io.series import bare_axes, check_series, name_axes
+from sepviewer.io.series import as_image, bare_axes, check_series
 
 
 def read_hdf5(path: Path, index: int, lazy: bool) -> Image:
-    found = [node for node in open_nodes(path).values() if _is_image(node)]
+    nodes = open_nodes(path)
+    if volumes := volumes_of(nodes):
+        return read_bigdataviewer(path, index, {at: readable(v) for at, v in volumes.items()})
+    return read_dataset(nodes, index)
+
+
+def read_dataset(nodes: dict[str, Any], index: int) -> Image:
+    found = [node for node in nodes.values() if _is_image(node)]
     count = check_series(index, len(found))
     dataset = readable(found[index])
     notes = (f"It is the dataset {dataset.name}.",) * (count > 1)
@@ -20,11 +29,28 @@ def read_hdf5(path: Path, index: int, lazy: bool) -> Image:
     labels = [tag["key"] for tag in tags] or [dimension.label for dimension in dataset.dims]
     named = len(labels) == dataset.ndim and all(len(label) == 1 for label in labels)
     stated = "".join(labels).upper() if named else bare_axes(dataset.shape)
-    axes, guesses = name_axes(stated, dataset.shape)
-    own = own_details(dataset.attrs.get(OWN_KEY))
-    return Image.from_array(
-        dataset, axes, _spacing(dataset, tags), notes=guesses + notes, series_count=count, **own
-    )
+    units = json.loads(dataset.attrs.get("axis_units", "{}")) if tags else {}
+    steps = {tag["key"]: (tag.get("resolution"), units.get(tag["key"])) for tag in tags}
+    spacing = [micrometres(*steps.get(axis, (None, None))) for axis in "zyx"]
+    if "element_size_um" in dataset.attrs:  # from Fiji's HDF5 plug-in, as z, y, x
+        spacing = [micrometres(size, "um") for size in dataset.attrs["element_size_um"]]
+    details = {"interval": seconds(*steps.get("t", (None, None))), "notes": notes}
+    details |= own_details(dataset.attrs.get(OWN_KEY))
+    return as_image(dataset, stated, spacing, series_count=count, **details)
+
+
+def open_file(path: Path) -> Any:
+    """Reading a file that another program may write to could give half of a change."""
+    import h5py  # slow to import
+
+    try:
+        return h5py.File(path, "r")
+    except OSError as error:
+        if re.search("unable to lock|already open", str(error), re.I):
+            raise SepviewerError(
+                "It is in use by another program, such as ilastik. Close it there, or open a copy."
+            ) from error
+        raise
 
 
 def open_nodes(path: Path) -> dict[str, Any]:
@@ -32,10 +58,8 @@ def open_nodes(path: Path) -> dict[str, Any]:
 
     The file closes with the last of them. h5py takes a lock for each read.
     """
-    import h5py
-
     nodes: dict[str, Any] = {}
-    h5py.File(path, "r").visititems(nodes.__setitem__)
+    open_file(path).visititems(nodes.__setitem__)
     return nodes
 
 
@@ -55,12 +79,6 @@ def readable(dataset: Any) -> Any:
 
 
 def _is_image(node: Any) -> bool:
-    return 2 <= getattr(node, "ndim", 0) <= 5 and node.size > 0 and node.dtype.kind in "buif"
-
-
-def _spacing(dataset: Any, tags: list[dict[str, Any]]) -> list[float | None]:
-    if "element_size_um" in dataset.attrs:  # from Fiji's HDF5 plug-in, as z, y, x
-        return [micrometres(size, "um") for size in dataset.attrs["element_size_um"]]
-    units = json.loads(dataset.attrs.get("axis_units", "{}")) if tags else {}
-    sizes = {tag["key"]: micrometres(tag.get("resolution"), units.get(tag["key"])) for tag in tags}
-    return [sizes.get(axis) for axis in "zyx"]
+    shape = getattr(node, "shape", None) or ()
+    fits = len(shape) >= 2 and sum(size > 1 for size in shape) <= 5
+    return fits and node.size > 0 and node.dtype.kind in "buif"

@@ -20,11 +20,13 @@ def write_hdf5(path: Path, like: Image) -> Iterator[ArrayRegions]:
 
     shape = like.data.shape
     sizes = {axis: size for axis, size in zip("zyx", like.spacing, strict=True) if size}
+    units = {axis: "micrometer" if axis in sizes else "" for axis in _VIGRA_AXIS_TYPES}
+    if like.interval:
+        sizes["t"], units["t"] = like.interval, "second"
     tags = [
         {"key": axis, "typeFlags": flags, "resolution": sizes.get(axis, 0), "description": ""}
         for axis, flags in _VIGRA_AXIS_TYPES.items()
     ]
-    units = {axis: "micrometer" if axis in sizes else "" for axis in _VIGRA_AXIS_TYPES}
     with DeferredErrors(path) as disk, h5py.File(disk, "w") as file:
         dataset = file.create_dataset(
             "exported_data",

@@ -12,6 +12,7 @@ from sepviewer.data.arrays import Array, as_tczyx
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import PixelClass
 from sepviewer.io.files import reading
+from sepviewer.io.hdf5 import open_file
 
 SUFFIX = ".ilp"
 _MOST_BLOCK_VOXELS = 2**28
@@ -32,9 +33,7 @@ def is_ilastik(path: Path) -> bool:
 
 
 def read_ilastik(path: Path) -> tuple[list[Lane], tuple[PixelClass, ...]]:
-    import h5py  # slow to import
-
-    with reading(path, "an ilastik project"), h5py.File(path) as file:
+    with reading(path, "an ilastik project"), open_file(path) as file:
         if "PixelClassification" not in file:
             raise SepviewerError("It holds no pixel classification.")
         group = file["PixelClassification"]
@@ -59,6 +58,7 @@ def _blocks(datasets: Any, image_axes: str) -> Iterator[tuple[tuple[int, ...], A
         if dataset.size > _MOST_BLOCK_VOXELS or dataset.external or dataset.is_virtual:
             raise SepviewerError("Its labels are implausibly large, or lie in another file.")
         axes = _axes(dataset.attrs["axistags"]) if "axistags" in dataset.attrs else image_axes
+        axes += "C" * (dataset.ndim > len(axes) and "C" not in axes)  # labels always have one
         spans = _text(dataset.attrs["blockSlice"]).strip("[]").split(",")
         starts = {axis: int(span.split(":")[0]) for axis, span in zip(axes, spans, strict=True)}
         labels = as_tczyx(np.asarray(dataset, np.uint8), axes)[:, 0]

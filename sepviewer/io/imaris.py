@@ -1,14 +1,16 @@
 """Reading Imaris files, from version 5.5 on, at full resolution."""
 
+import contextlib
 import itertools
 from collections.abc import Container
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sepviewer.data.image import Image
-from sepviewer.io.calibration import micrometres
+from sepviewer.io.calibration import micrometres, usual_interval
 from sepviewer.io.hdf5 import open_nodes, readable
 from sepviewer.io.on_disk import in_parts
 from sepviewer.io.series import check_series
@@ -39,7 +41,15 @@ def read_imaris(path: Path, index: int, lazy: bool) -> Image:
             for c in range(channels)
         ),
         series_count=series_count,
+        interval=_interval(nodes.get(f"{info}/TimeInfo"), frames),
     )
+
+
+def _interval(info: Any, frames: int) -> float | None:
+    with contextlib.suppress(ValueError):  # converters leave out the times, or write their own kind
+        stamps = [datetime.fromisoformat(_text(info, f"TimePoint{t + 1}")) for t in range(frames)]
+        return usual_interval([(stamp - stamps[0]).total_seconds() for stamp in stamps])
+    return None
 
 
 def _count(names: Container[str], pattern: str, first: int = 0) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
-from sepviewer.io.calibration import micrometres
+from sepviewer.io.calibration import micrometres, seconds
 from sepviewer.io.on_disk import in_parts, mapped
 from sepviewer.io.series import at_position, check_series, count_positions
 
@@ -39,6 +39,7 @@ def read_lif(path: Path, index: int, lazy: bool) -> Image:
         *at_position(stored, "C" + axes, position),
         [steps.get(axis) for axis in "ZYX"],
         channel_names=names,
+        interval=steps.get("T"),
         series_count=series_count,
     )
 
@@ -71,4 +72,5 @@ def _channels(image: Any) -> tuple[list[int], tuple[str, ...]]:
 def _step(dimension: dict[str, str]) -> float | None:
     """The length runs from the first pixel's centre to the last one's, in either direction."""
     gaps = int(dimension["NumberOfElements"]) - 1
-    return micrometres(abs(float(dimension["Length"])) / gaps, dimension["Unit"]) if gaps else None
+    convert = seconds if dimension["DimID"] == "4" else micrometres
+    return convert(abs(float(dimension["Length"])) / gaps, dimension["Unit"]) if gaps else None

@@ -1,6 +1,7 @@
 """Reading Nikon ND2. Each stage position is a series."""
 
 import contextlib
+import math
 import threading
 import weakref
 from pathlib import Path
@@ -10,9 +11,11 @@ import numpy as np
 
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.image import Image
-from sepviewer.io.calibration import micrometres
+from sepviewer.io.calibration import micrometres, usual_interval
 from sepviewer.io.on_disk import in_parts
 from sepviewer.io.series import at_position, check_series, count_positions
+
+_MOST_STAMPS = 20
 
 
 def read_nd2(path: Path, index: int, lazy: bool) -> Image:
@@ -35,11 +38,22 @@ def read_nd2(path: Path, index: int, lazy: bool) -> Image:
                 return frame[channel, ..., -1 - sample][box].copy()
 
         details = _details(file)
+        details["interval"] = _interval(file, axes, counts)
         stored = in_parts((*counts, channels * samples), (height, width), file.dtype, read_plane)
         weakref.finalize(stored, opened.pop_all().close)
     return Image.from_array(
         *at_position(stored, axes + "CYX", index), series_count=series_count, **details
     )
+
+
+def _interval(file: Any, axes: str, counts: tuple[int, ...]) -> float | None:
+    """From the frames' time stamps, since the period that was set is 0 for "no delay"."""
+    if "T" not in axes or file.is_legacy:
+        return None
+    at = axes.index("T")
+    stride = math.prod(counts[at + 1 :])
+    frames = (file.frame_metadata(t * stride) for t in range(min(counts[at], _MOST_STAMPS)))
+    return usual_interval([frame.channels[0].time.relativeTimeMs / 1000 for frame in frames])
 
 
 def _details(file: Any) -> dict[str, Any]:

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from sepviewer.data.image import Image
-from sepviewer.io.calibration import micrometres
-from sepviewer.io.on_disk import OnDisk, impossible_size, mapped
-from sepviewer.io.series import check_series
+from sepviewer.io.calibration import micrometres, seconds
+from sepviewer.io.on_disk import MAX_GZIP_RATIO, OnDisk, impossible_size, mapped
+from sepviewer.io.series import as_image, check_series
 
-_MAX_GZIP_RATIO = 1032
 _UNITS = {1: "m", 2: "mm", 3: "um"}
-_SPACE_UNIT_BITS = 0b111
+_TIME_UNITS = {8: "s", 16: "ms", 24: "us"}
+_SPACE_UNIT_BITS, _TIME_UNIT_BITS = 0b111, 0b111000
 
 
 def read_nifti(path: Path, index: int, lazy: bool) -> Image:
@@ -23,11 +23,11 @@ def read_nifti(path: Path, index: int, lazy: bool) -> Image:
     check_series(index, 1)
     file = nibabel.load(path, mmap=False)
     proxy, held = file.dataobj, path.stat().st_size
-    shape, axes = proxy.shape[::-1], "XYZTC"[: proxy.ndim][::-1]
+    shape, axes = proxy.shape[::-1], "XYZTC??"[: proxy.ndim][::-1]
     stored: Any
     if path.suffix.lower() != ".gz":
         stored = mapped(path, shape, proxy.dtype, proxy.offset)
-    elif math.prod(shape) * proxy.dtype.itemsize > held * _MAX_GZIP_RATIO:
+    elif math.prod(shape) * proxy.dtype.itemsize > held * MAX_GZIP_RATIO:
         raise impossible_size(shape, held)
     else:
         stored = proxy.get_unscaled().T  # one stream, which cannot be read by region
@@ -45,4 +45,6 @@ def read_nifti(path: Path, index: int, lazy: bool) -> Image:
         pixels = OnDisk(shape, dtype, lambda box: stored[box] * float(proxy.slope) + proxy.inter)
     unit = _UNITS.get(int(file.header["xyzt_units"]) & _SPACE_UNIT_BITS)
     spacing = [micrometres(size, unit) for size in file.header.get_zooms()[:3]]
-    return Image.from_array(pixels, axes, spacing[::-1])
+    time_unit = _TIME_UNITS.get(int(file.header["xyzt_units"]) & _TIME_UNIT_BITS)
+    interval = seconds(file.header.get_zooms()[3], time_unit) if proxy.ndim > 3 else None
+    return as_image(pixels, axes, spacing[::-1], interval=interval)

@@ -11,7 +11,7 @@ from typing import Any
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
-from sepviewer.io.calibration import micrometres
+from sepviewer.io.calibration import micrometres, seconds
 from sepviewer.io.on_disk import in_parts
 from sepviewer.io.series import at_position, check_series, count_positions
 
@@ -66,10 +66,21 @@ def _details(settings: dict[str, Any], rows: str) -> dict[str, Any]:
         micrometres(plane.get(f"{side}ConvertValue"), plane.get(f"{side}Unit"))
         for side in ("Height", "Width")
     )
-    z, names = None, []
+    z, interval, names = None, None, []
     for title, section in settings.items():
         if re.fullmatch(r"Channel \d+ Parameters", title):
             names.append(str(section.get("CH Name", "")))
         elif title.startswith("Axis") and section.get("AxisCode") == "Z" and section.get("MaxSize"):
             z = micrometres(abs(section.get("Interval", 0)), section.get("PixUnit"))
-    return {"spacing": (z, y if rows == "Y" else None, x), "channel_names": tuple(names)}
+        elif title.startswith("Axis") and section.get("AxisCode") == "T":
+            # FluoView gives the first and the last time, in milliseconds.
+            span, gaps = (
+                section.get("EndPosition", 0) - section.get("StartPosition", 0),
+                section.get("MaxSize", 0) - 1,
+            )
+            interval = seconds(span / gaps, "ms") if gaps > 0 else None
+    return {
+        "interval": interval,
+        "spacing": (z, y if rows == "Y" else None, x),
+        "channel_names": tuple(names),
+    }

@@ -1,5 +1,6 @@
-"""Reading OME-Zarr 0.4 and 0.5 at full resolution. A plate's fields are series."""
+"""Reading OME-Zarr 0.1 to 0.5 at full resolution. A plate's fields are series."""
 
+import dataclasses
 import itertools
 import json
 import re
@@ -9,9 +10,9 @@ from typing import Any
 
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
-from sepviewer.io.calibration import micrometres
+from sepviewer.io.calibration import micrometres, seconds
 from sepviewer.io.own_details import OWN_KEY, own_details
-from sepviewer.io.series import bare_axes, check_series, name_axes
+from sepviewer.io.series import as_image, bare_axes, check_series, is_slide_label
 
 _TYPES = {"time": "T", "channel": "C"}
 _METADATA_OR_CHUNK = re.compile(r"zarr\.json|\.z(group|array|attrs|metadata)|\.DS_Store|c|[\d.]+")
@@ -38,32 +39,35 @@ def read_ome_zarr(path: Path, index: int, lazy: bool) -> Image:
     root = zarr.open(zarr.storage.LocalStore(path.resolve(), read_only=True), mode="r")
     if isinstance(root, zarr.Array):
         check_series(index, 1)
-        axes, notes = name_axes(bare_axes(root.shape), root.shape)
-        return Image.from_array(_without_code(root), axes, notes=notes)
+        return as_image(_readable(root, path), bare_axes(root.shape))
 
     series = list(_pyramids(root))
+    series = [own for own in series if not is_slide_label(own[1].get("name"))] or series
     count = check_series(index, len(series))
     group, pyramid = series[index]
     level = pyramid["datasets"][0]
-    array = _without_code(group[level["path"]])
+    array = _readable(group[level["path"]], path)
     # Before 0.4, axes were bare names, or were left out and always five.
     entries = [{"name": a} if isinstance(a, str) else a for a in pyramid.get("axes", "tczyx")]
-    axes, guesses = name_axes("".join(map(_axis_code, entries)), array.shape)
+    axes = "".join(map(_axis_code, entries))
     scales = [1.0] * len(axes)
     for owner in (level, pyramid):
         for step in owner.get("coordinateTransformations") or ():
             if "scale" in step:
                 scales = [a * b for a, b in zip(scales, step["scale"], strict=True)]
     sizes = {
-        axis: micrometres(scale, entry.get("unit"))
+        axis: (seconds if axis == "T" else micrometres)(scale, entry.get("unit"))
         for axis, scale, entry in zip(axes, scales, entries, strict=True)
     }
     channels = (_attributes(group).get("omero") or {}).get("channels", ())
-    details = {"channel_names": tuple(str(channel.get("label") or "") for channel in channels)}
+    details: dict[str, Any] = {
+        "interval": sizes.get("T"),
+        "channel_names": tuple(str(channel.get("label") or "") for channel in channels),
+    }
     if OWN_KEY in group.attrs:
         details |= own_details(json.dumps(group.attrs[OWN_KEY]))
     spacing = [sizes.get(axis) for axis in "ZYX"]
-    return Image.from_array(array, axes, spacing, notes=guesses, series_count=count, **details)
+    return as_image(array, axes, spacing, series_count=count, **details)
 
 
 def _attributes(group: Any) -> dict[str, Any]:
@@ -88,9 +92,16 @@ def _axis_code(entry: dict[str, Any]) -> str:
     return _TYPES.get(entry.get("type", ""), name if len(name) == 1 else "?")
 
 
-def _without_code(array: Any) -> Any:
-    """Zarr lets an array name pickle as its codec, and decoding a chunk would then run code."""
+def _readable(array: Any, root: Path) -> Any:
+    # Zarr lets an array name pickle as its codec, and decoding a chunk would then run code.
     description = {k: v for k, v in array.metadata.to_dict().items() if k != "attributes"}
     if "pickle" in repr(description).lower():
         raise SepviewerError("Its chunks are pickled, and reading them could run code.")
+    # Version 0.2 nests its chunks in folders without saying so, and they would all read as empty.
+    flat = getattr(array.metadata, "dimension_separator", None) == "."
+    if flat and any(entry.is_dir() for entry in itertools.islice((root / array.path).iterdir(), 9)):
+        import zarr
+
+        nested = dataclasses.replace(array.metadata, dimension_separator="/")
+        return zarr.Array(zarr.AsyncArray(nested, array.store_path))
     return array

@@ -63,7 +63,10 @@ def _halved(block: Array) -> Array:
 
 
 def _multiscale(image: Image, levels: int, nearest: bool) -> dict[str, Any]:
-    axes = [{"name": "t", "type": "time"}, {"name": "c", "type": "channel"}]
+    axes = [
+        {"name": "t", "type": "time", **({"unit": "second"} if image.interval else {})},
+        {"name": "c", "type": "channel"},
+    ]
     for axis, size in zip("zyx", image.spacing, strict=True):
         axes.append({"name": axis, "type": "space", **({"unit": "micrometer"} if size else {})})
     z, y, x = (size or 1.0 for size in image.spacing)
@@ -72,7 +75,7 @@ def _multiscale(image: Image, levels: int, nearest: bool) -> dict[str, Any]:
         factor = 2**level
         shift = 0 if nearest else (factor - 1) / 2  # a mean lies amid its pixels
         steps = [
-            {"type": "scale", "scale": [1.0, 1.0, z, y * factor, x * factor]},
+            {"type": "scale", "scale": [image.interval or 1.0, 1.0, z, y * factor, x * factor]},
             {"type": "translation", "translation": [0.0, 0.0, 0.0, y * shift, x * shift]},
         ]
         datasets.append({"path": str(level), "coordinateTransformations": steps})

@@ -16,6 +16,7 @@ EAGER_BYTES = 2**27
 """An image up to this size is read into memory at once."""
 
 MAX_BYTES = 2**44
+MAX_GZIP_RATIO = 1032
 
 
 class OnDisk(RegionArray):

@@ -18,6 +18,8 @@ def own_json(image: Image, *, with_spacing: bool = False) -> str:
         "background": image.background,
         "provenance": dict(image.provenance),
     }
+    if image.missing:
+        own["missing"] = sorted(image.missing)
     if with_spacing:
         own["spacing"] = image.spacing
     try:
@@ -36,5 +38,6 @@ def own_details(text: str | None) -> dict[str, Any]:
         "classes": tuple(PixelClass(**entry) for entry in own["classes"]),
         "background": int(own["background"]),
         "provenance": dict(own.get("provenance", {})),
+        "missing": frozenset((int(t), int(c), int(z)) for t, c, z in own.get("missing", ())),
         **({"spacing": own["spacing"]} if "spacing" in own else {}),
     }

@@ -1,4 +1,4 @@
-"""Reading PNG, JPEG and GIF."""
+"""Reading PNG, JPEG, GIF and BMP."""
 
 import warnings
 from pathlib import Path
@@ -22,7 +22,7 @@ def read_picture(path: Path, index: int, lazy: bool) -> Image:
         raise SepviewerError(f"It has 1 series, so none numbered {index}.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)
-        picture = PIL.Image.open(path, formats=("PNG", "JPEG", "GIF"))
+        picture = PIL.Image.open(path, formats=("PNG", "JPEG", "GIF", "BMP"))
     with picture:
         # A camera's JPEG may carry a preview as a second frame.
         count = getattr(picture, "n_frames", 1) if picture.format in ("PNG", "GIF") else 1

@@ -1,9 +1,11 @@
-"""Reading TIFF: plain, ImageJ, OME and Zeiss LSM. Large files are read by region."""
+"""Reading TIFF in its many dialects, also in several files. Large files are read by region."""
 
 import contextlib
+import dataclasses
 import math
 import struct
 import weakref
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -13,33 +15,54 @@ import tifffile
 from sepviewer.data.arrays import ArrayLike
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
+from sepviewer.io.ome_sets import OmeSet, companion_set, ome_set
 from sepviewer.io.on_disk import EAGER_BYTES, MAX_BYTES, OnDisk, impossible_size, mapped
-from sepviewer.io.series import at_position, check_series, count_positions, name_axes
+from sepviewer.io.series import (
+    as_image,
+    at_position,
+    check_planes,
+    check_series,
+    count_positions,
+    is_slide_label,
+    with_missing,
+)
+from sepviewer.io.tiff_colours import as_values
 from sepviewer.io.tiff_metadata import read_details
+from sepviewer.io.tiff_vendors import is_scn_overview
 
 _MAX_SEGMENT_BYTES = 2**32  # a compressed strip or tile is decoded whole
+_POSITIONS = "RM"  # tifffile's codes of stage positions and mosaic tiles
 
 
 def read_tiff(path: Path, index: int, lazy: bool) -> Image:
+    """A member of a set has as its series the images that it holds planes of."""
     with contextlib.ExitStack() as opened:
         tiff = opened.enter_context(tifffile.TiffFile(path))
         _check_complete(tiff)
-        if _is_appended_slices(tiff):
-            tiff = opened.enter_context(tifffile.TiffFile(path, is_shaped=False))
-        # An LSM file's second series is thumbnails; its positions are axes of the first.
-        lsm = tiff.series[0].kind == "lsm"
-        count = (
-            count_positions(tiff.series[0].axes, tiff.series[0].shape) if lsm else len(tiff.series)
-        )
-        check_series(index, count)
-        notes: tuple[str, ...] = ()
-        number = 0 if lsm else index
-        series = tiff.series[number]
+        files: tuple[Path, ...] = ()
+        if ome := _ome_set(tiff, path):
+            count = check_series(index, len(ome.own))
+            described, position = ome.own[index], 0
+            files = described.files
+            tiff = opened.enter_context(
+                tifffile.TiffFile(path, omexml=ome.xml_of(described), is_shaped=False)
+            )
+            series = tiff.series[0]
+        else:
+            if tiff.is_mmstack:
+                _check_claimed_stack(tiff, path)
+            elif _is_appended_slices(tiff):
+                tiff = opened.enter_context(tifffile.TiffFile(path, is_shaped=False))
+            places = _places(tiff)
+            count = check_series(index, len(places))
+            series, position = places[index]
         _check_size(tiff, series)
-        details = read_details(tiff, number)
+        details = read_details(tiff, series)
+        owners = _owners(series, position, _inner_axes(series))
 
         pixels: ArrayLike
-        if not lazy and series.nbytes <= EAGER_BYTES:
+        whole = count_positions(series.axes, series.shape, _inner_axes(series)) == 1
+        if not lazy and series.nbytes <= EAGER_BYTES and whole:
             pixels = series.asarray().reshape(series.shape)
         elif series.dataoffset is not None and series.keyframe.parent is tiff:
             stored = series.dtype.newbyteorder(tiff.byteorder)
@@ -49,10 +72,141 @@ def read_tiff(path: Path, index: int, lazy: bool) -> Image:
             weakref.finalize(pixels, opened.pop_all().close)
         if _has_alpha(series):
             pixels = OnDisk((*pixels.shape[:-1], 3), pixels.dtype, pixels.__getitem__)
-            notes += ("The transparency channel is left out.",)
-        pixels, stated = at_position(pixels, series.axes, index) if lsm else (pixels, series.axes)
-    axes, guesses = name_axes(stated, pixels.shape)
-    return Image.from_array(pixels, axes, notes=guesses + notes, series_count=count, **details)
+            details["notes"] = ("The transparency channel is left out.",)
+        pixels, axes = at_position(pixels, series.axes, position, _inner_axes(series))
+        image = as_image(pixels, axes, series_count=count, **details)
+        image = as_values(image, series, tiff.imagej_metadata or {})
+    if owners is None:
+        return image
+    holders = dict.fromkeys(filter(None, owners.ravel().tolist()))
+    image = dataclasses.replace(image, members=tuple(holders) * (len(holders) > 1))
+    missing = np.argwhere(np.broadcast_to(owners, image.data.shape[:3]) == "")
+    return with_missing(image, missing, [file.name for file in files if not file.is_file()])
+
+
+def read_companion(path: Path, index: int, lazy: bool) -> Image:
+    """The description of a set, whose series are all of the set's."""
+    present = [[f for f in image.files if f.is_file()] for image in companion_set(path).images]
+    members = dict.fromkeys(files[0] for files in present if files)
+    return read_set(list(members), index, lazy)
+
+
+def read_set(members: list[Path], index: int, lazy: bool) -> Image:
+    """The images that these files hold, each once, as series."""
+    places: dict[Hashable, tuple[Path, int]] = {}
+    for member in members:
+        for series, key in enumerate(set_keys(member) or [member]):
+            places.setdefault(key, (member, series))
+    count = check_series(index, len(places))
+    return dataclasses.replace(read_tiff(*[*places.values()][index], lazy), series_count=count)
+
+
+def set_keys(path: Path) -> list[Hashable] | None:
+    """For a member of a set, a key for each series that is the same from every member."""
+    path = path.resolve()
+    with tifffile.TiffFile(path) as tiff:
+        if tiff.is_mmstack and "_MMStack" in path.name:
+            prefix = path.with_name(path.name.partition("_MMStack")[0])
+            return [(prefix, position) for position in _own_positions(tiff)]
+        if (ome := _ome_set(tiff, path)) and ome.has_others:
+            return [(frozenset(image.files), image.number) for image in ome.own]
+    return None
+
+
+def place_in_set(path: Path, number: int) -> tuple[Path, int]:
+    """The member and the series of an image that is numbered among all of a set's."""
+    with tifffile.TiffFile(path) as tiff:
+        ome = _ome_set(tiff, path)
+    present = [i for i in (ome.images if ome else ()) if any(map(Path.is_file, i.files))]
+    if not ome or not ome.has_others or number >= len(present):
+        return path, number
+    member = (
+        path if path in present[number].files else next(filter(Path.is_file, present[number].files))
+    )
+    return member, [image for image in present if member in image.files].index(present[number])
+
+
+def read_stored_series(path: Path, index: int) -> Image:
+    """A series just as tifffile gives it."""
+    tiff = tifffile.TiffFile(path)
+    series = tiff.series[index]
+    _check_size(tiff, series)
+    weakref.finalize(pixels := _decoded(series), tiff.close)
+    image = as_image(pixels, series.axes)
+    if (owners := _owners(series, 0, series.axes)) is None:
+        return image
+    missing = np.argwhere(np.broadcast_to(owners, image.data.shape[:3]) == "").tolist()
+    return dataclasses.replace(image, missing=frozenset((t, c, z) for t, c, z in missing))
+
+
+def _ome_set(tiff: Any, path: Path) -> OmeSet | None:
+    """Micro-Manager's own index is surer than its OME-XML, which a crash leaves unwritten."""
+    return ome_set(tiff, path) if tiff.is_ome and not tiff.is_mmstack else None
+
+
+def _places(tiff: Any) -> list[tuple[Any, int]]:
+    """Each series of ours: one of tifffile's, and a position in it."""
+    found = tiff.series
+    if found[0].kind == "lsm":  # its second series is thumbnails
+        found = found[:1]
+    elif found[0].kind == "scn":
+        found = [series for series in found if not is_scn_overview(tiff, series)] or found
+    elif found[0].kind not in ("shaped", "generic"):
+        found = [series for series in found if not is_slide_label(series.name)] or found
+    places = [
+        (series, position)
+        for series in found
+        for position in range(count_positions(series.axes, series.shape, _inner_axes(series)))
+    ]
+    if found[0].kind != "mmstack":
+        return places
+    # tifffile has joined the files beside this one, or else has counted from its first position.
+    own = _own_positions(tiff)
+    first = 0 if found[0].is_multifile or len(places) > own[-1] else own[0]
+    return [places[position - first] for position in own]
+
+
+def _own_positions(tiff: Any) -> list[int]:
+    return np.unique(tiff.micromanager_metadata["IndexMap"][:, 3]).tolist()
+
+
+def _check_claimed_stack(tiff: Any, path: Path) -> None:
+    metadata = tiff.micromanager_metadata
+    keys, highest = ("Channels", "Slices", "Frames", "Positions"), metadata["IndexMap"].max(axis=0)
+    sizes = (
+        max(int(metadata["Summary"].get(k, 1)), int(n) + 1)
+        for k, n in zip(keys, highest, strict=False)
+    )
+    check_planes(math.prod(sizes))
+
+
+def _inner_axes(series: Any) -> str:
+    """The axes of one of our series. An LSM file calls its positions P."""
+    outer = _POSITIONS * (series.kind != "ome") + "P" * (series.kind == "lsm")
+    return "".join(axis for axis in series.axes if axis not in outer)
+
+
+def _owners(series: Any, position: int, inner: str) -> Any:
+    """The file of each (t, c, z) plane, or ""; None where all must be in the one file."""
+    if series.kind not in ("ome", "mmstack"):
+        return None
+    paths = [
+        page.parent.filehandle.path if page is not None and any(page.databytecounts) else ""
+        for page in series
+    ]
+    outer = len(series.shape) - len(series.keyframe.shape)
+    shape = (*series.shape[:outer], *[1] * len(series.keyframe.shape))
+    names, numbers = np.unique(paths, return_inverse=True)
+    if len(paths) != math.prod(shape):
+        return None
+    # Each page stands for all its samples, and takes the same way to T, C and Z as its pixels.
+    sizes = [
+        1 if axis in "YX" else size for axis, size in zip(series.axes, series.shape, strict=True)
+    ]
+    sizes[-1] -= _has_alpha(series)
+    grid = np.broadcast_to(numbers.reshape(shape), sizes)
+    laid_out = as_image(*at_position(grid, series.axes, position, inner))
+    return names.astype(object)[np.asarray(laid_out)[..., 0, 0]]
 
 
 def _decoded(series: Any) -> OnDisk:

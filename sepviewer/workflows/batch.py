@@ -6,15 +6,17 @@ import math
 import os
 import shlex
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 
 from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import DiskError, SepviewerError
+from sepviewer.io.channel_files import Groups
 from sepviewer.io.files import Inputs
-from sepviewer.workflows.batch_files import image_paths, output_stems, result_name
+from sepviewer.workflows.batch_files import image_paths, keys_of, output_stems, result_name
 from sepviewer.workflows.batch_folder import BatchFolder
 from sepviewer.workflows.batch_series import Action, BatchSettings, Finished, Outcome, Task, attempt
+from sepviewer.workflows.channel_groups import AUTO, SEPARATE, describe_groups, group_files
 from sepviewer.workflows.cluster import Cluster
 from sepviewer.workflows.images import read_image
 from sepviewer.workflows.model import Model
@@ -31,10 +33,12 @@ def run_batch(
     folder: Path,
     settings: BatchSettings,
     progress: Progress,
+    announce: Callable[[list[str]], object] = lambda _: None,
 ) -> Iterator[Outcome]:
     """Yield each series' outcome. One that fails does not stop the rest; one done is kept.
 
-    If the batch measures, an outcome for each file of tables comes last.
+    If the batch measures, an outcome for each file of tables comes last. `announce` is told
+    beforehand which files are taken as the channels of one image.
     """
     if settings.format not in RESULT_FORMATS:
         raise SepviewerError(f"The format must be one of {', '.join(RESULT_FORMATS)}.")
@@ -49,7 +53,9 @@ def run_batch(
         action = action.without_voxel_size()
     if isinstance(action, Model) and settings.ignore_channel_names:
         action = action.without_channel_names()
-    images = image_paths(inputs, settings.slices, denoised=not denoises)
+    paths, images = batch_images(action, inputs, settings)
+    if grouping := describe_groups(images, paths):
+        announce(grouping)
     plan = _plan(images, folder, settings, "_denoised" if denoises else "_classes")
     with BatchFolder(folder, settings) as results:
         for finished in (_on_cluster if settings.scheduler else _here)(
@@ -64,20 +70,31 @@ def run_batch(
             yield Outcome(None, folder, error)
 
 
+def batch_images(
+    action: Action | None, inputs: Sequence[Path], settings: BatchSettings
+) -> tuple[list[Path], Groups]:
+    """The files that a batch is given, and the images that it makes of them."""
+    paths = image_paths(inputs, settings.slices, denoised=not isinstance(action, Denoise))
+    if not isinstance(action, Model):
+        return paths, group_files(paths, SEPARATE)
+    return paths, group_files(paths, settings.channel_files, action.record)
+
+
 def _plan(
-    images: Sequence[Path], folder: Path, settings: BatchSettings, mark: str
+    images: Groups, folder: Path, settings: BatchSettings, mark: str
 ) -> Iterator[tuple[Task | Outcome, float]]:
     """Yield each series' task, or its refusal, with the share of the batch that ends with it.
 
     A result that lies beside its image has `mark` in its name.
     """
     written: set[str] = set()
-    protected = Inputs(images)
-    for index, (path, stem) in enumerate(zip(images, output_stems(images), strict=True)):
+    seen: set[Hashable] = set()
+    protected = Inputs([file for files in images.values() for file in files])
+    for index, (path, stem) in enumerate(zip(images, output_stems([*images]), strict=True)):
         beside = mark if path.resolve().parent == folder.resolve() else ""
         ending = f"{'_probabilities' if settings.probabilities else beside}.{settings.format}"
         try:
-            first = read_image(path, lazy=True)
+            first = read_image(images[path][0], lazy=True)
         except SepviewerError as error:
             yield (
                 Outcome(path, folder / result_name(stem, ending), error),
@@ -85,7 +102,11 @@ def _plan(
             )
             continue
         count, voxels = first.series_count, math.prod(first.label_shape)
+        keys = keys_of(images[path][0])
         for series in range(count):
+            if keys and keys[series] in seen:
+                continue
+            seen.update(keys[series : series + 1])
             output = folder / result_name(stem, f"_series{series}" * (count > 1) + ending)
             share = (index + (series + 1) / count) / len(images)
             try:
@@ -96,7 +117,7 @@ def _plan(
             except SepviewerError as error:
                 yield Outcome(path, output, error, series=series), share
             else:
-                yield Task(Path.cwd(), path, series, output, voxels), share
+                yield Task(Path.cwd(), path, images[path], series, output, voxels), share
 
 
 def _here(
@@ -155,5 +176,7 @@ def equivalent_command(
     words += ["--format", settings.format]
     if settings.measure:  # the project supplies the clean-up and the object classes
         words += ["--measure", "--table", settings.table]
+    if settings.channel_files != AUTO:
+        words.append(f"--channel-files={settings.channel_files}")
     words += [f"--{name.replace('_', '-')}" for name in switches if getattr(settings, name)]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -4,12 +4,12 @@ import contextlib
 import os
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
 from sepviewer.data.errors import SepviewerError
-from sepviewer.io.images import image_files, read_image
+from sepviewer.io.images import image_files, read_image, series_keys
 from sepviewer.io.ome_zarr import is_zarr
 
 _MOST_BYTES = 255
@@ -23,7 +23,23 @@ def provenance_of(path: Path) -> dict[str, Any]:
 
 def mask_paths(inputs: Sequence[Path]) -> list[Path]:
     """Each file as often as it is given, with folders replaced by all their images."""
-    return [found for path in inputs for found in image_paths([path], False, results=True)]
+    return one_of_each_set([f for path in inputs for f in _listed([path], False, results=True)])
+
+
+def one_of_each_set(paths: Sequence[Path]) -> list[Path]:
+    """Leave out the members of a set of TIFFs that hold only images which earlier ones do."""
+    seen, kept = set[Hashable](), dict[Path, bool]()
+    for path in dict.fromkeys(paths):
+        keys = keys_of(path)
+        kept[path] = not (keys and seen.issuperset(keys))
+        seen.update(keys)
+    return [path for path in paths if kept[path]]
+
+
+def keys_of(path: Path) -> list[Hashable]:
+    with contextlib.suppress(SepviewerError):  # it is refused when its turn comes
+        return series_keys(path) or []
+    return []
 
 
 def image_paths(
@@ -33,6 +49,12 @@ def image_paths(
 
     Images that were `denoised` are no results to segmenting, but are to denoising.
     """
+    return one_of_each_set(_listed(inputs, slices, results, denoised))
+
+
+def _listed(
+    inputs: Sequence[Path], slices: bool, results: bool, denoised: bool = True
+) -> list[Path]:
     paths: list[Path] = []
     for path in inputs:
         if slices or not path.is_dir() or is_zarr(path):

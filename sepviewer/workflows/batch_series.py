@@ -21,6 +21,7 @@ from sepviewer.io.images import check_replaceable
 from sepviewer.io.publishing import Stamp, discard, staging_folder, stamp_of
 from sepviewer.workflows.batch_files import provenance_of, result_name
 from sepviewer.workflows.budget import Budget
+from sepviewer.workflows.channel_groups import AUTO
 from sepviewer.workflows.denoising import Denoiser, denoising_provenance
 from sepviewer.workflows.images import read_image, with_axes, with_spacing, write_image
 from sepviewer.workflows.model import Model
@@ -33,11 +34,11 @@ Action = Model | Denoise
 
 @dataclass(frozen=True)
 class BatchSettings:
-    """With `slices`, a folder is one stack. `axes` and `spacing` correct every file.
+    """With `slices`, a folder is one stack. `axes`, `spacing` and `interval` correct every file.
 
     `dtype` is that of probabilities or denoised images. `threads`, `memory` and `scheduler` are as
     in `RunOptions`. With `measure`, each result is measured, into tables of the format `table`.
-    `edits` is what the user did by hand in a project.
+    `edits` is what the user did by hand in a project. `channel_files` is as for `group_files`.
     """
 
     probabilities: bool = False
@@ -48,6 +49,8 @@ class BatchSettings:
     ignore_channel_names: bool = False
     axes: str | None = None
     spacing: tuple[float, ...] | None = None
+    interval: float | None = None
+    channel_files: str = AUTO
     dtype: str | None = None
     threads: int | None = None
     memory: float | None = None
@@ -76,10 +79,14 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Task:
-    """One series to segment. Its paths are as the user gave them, from the folder `here`."""
+    """One series to segment. Its paths are as the user gave them, from the folder `here`.
+
+    `path` names the image, and `files` are its channels, or else that path alone.
+    """
 
     here: Path
     path: Path
+    files: tuple[Path, ...]
     series: int
     output: Path
     voxels: int
@@ -109,14 +116,15 @@ def attempt(
 class _Series:
     def __init__(self, action: Action, settings: BatchSettings, task: Task) -> None:
         self._action, self._settings, self._task = action, settings, task
-        path = task.here / task.path
-        image = read_image(path, task.series, lazy=bool(settings.scheduler))
+        files, lazy = [task.here / file for file in task.files], bool(settings.scheduler)
+        image = read_image(files, task.series, in_order=True, lazy=lazy)
         fingerprint = fingerprint_of(image)
-        own = settings.edits.of(fingerprint, task.series)
+        own = settings.edits.of(image, fingerprint)
         axes = settings.axes or (own and own.axes)
         image = with_axes(image, axes) if axes else image
         spacing, self._notes = _spacing(image, own.spacing if own else None, settings)
-        self._image = image = with_spacing(image, spacing)
+        interval = settings.interval or (own.interval if own else None) or image.interval
+        self._image = image = dataclasses.replace(with_spacing(image, spacing), interval=interval)
         self._corrections = Corrections()
         if own and own.corrections and isinstance(action, Model):
             if own.shape != image.label_shape:
@@ -131,10 +139,12 @@ class _Series:
         self._origin: dict[str, Any] = {
             **made_by,
             "image": fingerprint,
-            "modified_ns": path.stat().st_mtime_ns,
+            "modified_ns": max(Path(file).stat().st_mtime_ns for file in image.files),
             "series": image.series,
             "shape": list(image.data.shape),
             "spacing_um": [size and float(size) for size in image.spacing],
+            "interval_s": interval,
+            "missing_planes": len(image.missing),
             "axes": image.renamed_axes or settings.axes,
             "probabilities": settings.probabilities,
             **({"dtype": settings.dtype} if settings.dtype else {}),

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from sepviewer.data.errors import ChannelNamesError, SepviewerError
 from sepviewer.data.image import Image
 
+LAYER_NAMES = "channels_named_by_layers"
+"""In the provenance of an image whose names are napari's, and so need not be those of stains."""
 # What programs call a channel that nobody has named, such as "Channel 1", "C2" or "Channel:0:1".
-_NUMBERED = re.compile(r"(channel|ch|c)?[\s\d:_#.-]*")
+_NUMBERED = re.compile(r"(channel|ch|c|w|d)?[\s\d:_#.-]*")
 
 
 def own_names(image: Image) -> tuple[str, ...]:
     """An image's channel names; none if it has only numbers for them."""
     names = tuple(image.channel_names)
     named = len(names) == image.channels and not all(_NUMBERED.fullmatch(_key(n)) for n in names)
-    return names if named else ()
+    return names if named and LAYER_NAMES not in image.provenance else ()
 
 
 def match_channels(

@@ -15,7 +15,7 @@ from sepviewer.data.errors import SepviewerError
 from sepviewer.data.extras import require
 from sepviewer.data.image import Image
 from sepviewer.io.on_disk import EAGER_BYTES
-from sepviewer.workflows.images import given_axes, read_image
+from sepviewer.workflows.images import given_axes, opened_from, read_image
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.tiling import Tile
 
@@ -126,10 +126,12 @@ def _opener(image: Image) -> Callable[[], Image]:
                 image.name,
                 image.channel_names,
                 provenance=image.provenance,
+                missing=image.missing,
             )
     elif image.source:
         corrections: dict[str, Any] = {"axes": given_axes(image), "spacing": image.spacing}
-        return functools.partial(read_image, image.source, image.series, lazy=True, **corrections)
+        corrections |= {"in_order": True, "lazy": True}
+        return functools.partial(read_image, opened_from(image), image.series, **corrections)
     raise SepviewerError("A cluster reads a large image from its file; save this one first.")
 
 

@@ -150,6 +150,8 @@ class Denoiser:
             image.name,
             image.channel_names,
             provenance=denoising_provenance(self.settings),
+            interval=image.interval,
+            missing=image.missing,
         )
         remote = functools.partial(_tile_work, self.settings, self.dtype)
         work = remote_tiles(image, remote) if options.scheduler else self.tile
@@ -188,6 +190,8 @@ class Denoiser:
         wide = self._around(box, self.margin)
         raw = np.asarray(self.image.data[frame, channel, *wide])
         inner = _within(box, wide)
+        if self.image.missing and all(self.image.lacks(frame, channel, box[0])):
+            return raw[inner].astype(self.dtype)
         found = Noise() if self._too_small else self.study(frame, channel).noise
         if not found.least:
             self._untouched.add((frame, channel))

@@ -2,14 +2,13 @@
 
 import dataclasses
 import zipfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sepviewer.data.arrays import AXES, describe_shape
 from sepviewer.data.bank import Separation
-from sepviewer.data.image import Image, describe_spacing
+from sepviewer.data.image import Image, describe_interval, describe_spacing
 from sepviewer.data.model import ModelRecord
 from sepviewer.io import banks, models
 from sepviewer.workflows.images import axes_of, read_image
@@ -26,15 +25,13 @@ class Description:
         return [f"{self.facts['file']} ({self.facts['kind']})", *rows]
 
 
-def describe_file(
-    path: Path, series: int, axes: str | None, spacing: Sequence[float] | None
-) -> Description:
+def describe_file(path: Path, series: int, **corrections: Any) -> Description:
     if path.suffix.lower() in set(banks.SUFFIXES) - {".tif", ".tiff"}:
         kind, (facts, words) = "bank", _bank(path)
     elif path.suffix == models.SUFFIX or zipfile.is_zipfile(path):
         kind, (facts, words) = "model", _model(path)
     else:
-        kind, (facts, words) = "image", _image(read_image(path, series, axes=axes, spacing=spacing))
+        kind, (facts, words) = "image", _image(read_image(path, series, **corrections))
     return Description({"file": str(path), "kind": kind, **facts}, words)
 
 
@@ -62,12 +59,15 @@ def _image(image: Image) -> tuple[dict[str, Any], dict[str, str]]:
         "sizes": dict(zip(AXES, image.data.shape, strict=True)),
         "dtype": image.data.dtype.name,
         "spacing_um": dict(zip("ZYX", image.spacing, strict=True)),
+        "interval_s": image.interval,
+        "series_count": image.series_count,
         "channel_names": image.channel_names,
         "notes": image.notes,
     }
     return facts, {
         "size": describe_size(image),
         "voxel size": describe_spacing(image.spacing),
+        "interval": describe_interval(image.interval) if image.interval else "",
         "channels": ", ".join(image.channel_names),
         "classes": ", ".join(f"{entry.number} {entry.name}" for entry in image.classes),
         "note": " ".join(image.notes),

@@ -90,6 +90,7 @@ class Finder:
             )
             deleted = objects.at([at[1:] for at in self.corrections.deleted if at[0] == frame])
             keep[deleted[deleted > 0] - 1] = False
+            keep &= frame not in self.mask.absent
             name = f"Cell in {name}" if wanted("cells") else name
             layers.append(Layer(number, name, cleanup.kept(objects, keep), before, on_border[keep]))
             before += int(keep.sum())

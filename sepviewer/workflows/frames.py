@@ -75,23 +75,26 @@ class Frame:
         return [mirror(channel, wide, self.shape) for channel in block]
 
     def missing(self, box: Box) -> Array | None:
-        """Where, in a box of the image's own grid, no channel has a value; None if nowhere."""
+        """Where, in a box of the image's grid, no channel has a value or one was not acquired."""
         if not self._may_have_gaps:
             return None
         gaps: Any = ~np.isfinite(self._raw(box)).any(axis=0)
+        for channel in self._channels if self.image.missing else ():
+            gaps[self.image.lacks(self.index, channel, box[0])] = True
         return gaps if gaps.any() else None
 
     @property
     def _may_have_gaps(self) -> bool:
-        return np.dtype(self.image.data.dtype).kind == "f"
+        return np.dtype(self.image.data.dtype).kind == "f" or bool(self.image.missing)
 
     def _raw(self, box: Box) -> list[Array]:
-        channels = self._channels
-        if sorted(channels) == list(range(self.image.channels)):
+        image, index, channels = self.image, self.index, self._channels
+        if sorted(channels) == list(range(image.channels)):
             # One read, since a file's channels are often stored, and decoded, together.
-            every = np.asarray(self.image.data[self.index, slice(None), *box])
-            return [every[channel] for channel in channels]
-        return [np.asarray(self.image.data[self.index, channel, *box]) for channel in channels]
+            blocks: Any = np.asarray(image.data[index, slice(None), *box])
+        else:
+            blocks = {channel: np.asarray(image.data[index, channel, *box]) for channel in channels}
+        return [image.with_gaps(index, channel, box, blocks[channel]) for channel in channels]
 
     def _normalised(self, box: Box) -> Floats:
         # A wider box, so that hot pixels and gaps are mended alike from whichever tile.

@@ -1,6 +1,7 @@
 """Opening, relabelling and saving images."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,19 +22,25 @@ _SLACK = 1e-6
 
 
 def read_image(
-    path: PathLike,
+    path: PathLike | Sequence[PathLike],
     series: int = 0,
     *,
     axes: str | None = None,
     spacing: Sequence[float | None] | None = None,
+    interval: float | None = None,
+    in_order: bool = False,
     lazy: bool = False,
 ) -> Image:
     """Open an image file or a folder of slices. A large one stays on disk, and is read by region.
 
-    `axes` and `spacing` correct what the file says: see `with_axes` and `with_spacing`.
+    A list of files gives one image with a channel for each. Files that number their channels go
+    by those numbers, unless they are `in_order`. `axes`, `spacing` and `interval`, in seconds,
+    correct what the file says: see `with_axes` and `with_spacing`.
     With `lazy`, a small image stays on disk too.
     """
-    image = images.read_image(Path(path), series, lazy)
+    files = [path] if isinstance(path, str | os.PathLike) else path
+    image = images.read_channel_files(list(map(Path, files)), series, lazy, in_order)
+    image = image if interval is None else dataclasses.replace(image, interval=interval)
     image = image if axes is None else with_axes(image, axes)
     return image if spacing is None else with_spacing(image, spacing)
 
@@ -74,6 +81,11 @@ def given_axes(image: Image) -> str:
     return image.renamed_axes or axes_of(image)
 
 
+def opened_from(image: Image) -> list[str]:
+    """The `path` with which `read_image` gives this image again; empty if it has no file."""
+    return [*image.channel_files] or [*filter(None, [image.source])]
+
+
 def with_axes(image: Image, axes: str) -> Image:
     """Rename the axes that `axes_of` lists: "TYX" turns a stack of slices into a movie."""
     old, new = axes_of(image)[:-2], axes.upper().removesuffix("YX")
@@ -94,6 +106,7 @@ def with_axes(image: Image, axes: str) -> Image:
         channel_names=image.channel_names if order[1] == 1 else (),
         notes=(),
         palette_indices=None,
+        missing=frozenset((p[order[0]], p[order[1]], p[order[2]]) for p in image.missing),
         renamed_axes=given_axes(image).translate(str.maketrans(old, new)),
     )
 

@@ -134,7 +134,9 @@ def carry_edits(
 
 def strokes_image(strokes: Strokes, image: Image, classes: Sequence[PixelClass]) -> Image:
     """Strokes as an image that `write_image` saves and `train` takes."""
-    return Image.from_array(strokes, "TZYX", image.spacing, classes=tuple(classes))
+    return Image.from_array(
+        strokes, "TZYX", image.spacing, classes=tuple(classes), interval=image.interval
+    )
 
 
 def label_blocks(image: Image) -> list[Box]:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import threading
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +31,7 @@ class Mask:
 
     In a `numbered` mask each value is one object of its only class. `image` has the axes and
     the voxel size to measure by; its pixels count only if it `has_pixels`. The names are `declared`
-    if the mask came with them, as a model's results do.
+    if the mask came with them, as a model's results do. Nothing is found in `absent` time points.
     """
 
     frames: tuple[Runs, ...]
@@ -40,6 +41,7 @@ class Mask:
     has_pixels: bool
     declared: bool = False
     notes: tuple[str, ...] = ()
+    absent: frozenset[int] = frozenset()
 
 
 def read_mask(
@@ -49,7 +51,9 @@ def read_mask(
     described = as_image(mask if image is None else image)
     source = LabelSource(described if image is None else mask, described, "mask")
     own = source.image
-    described = dataclasses.replace(described, spacing=_spacing(own, described))
+    absent, gaps = _absent_frames(own, described)
+    interval = described.interval or own.interval
+    described = dataclasses.replace(described, spacing=_spacing(own, described), interval=interval)
     (meaning,), notes = (
         ([kind], ())
         if isinstance(kind, MaskMeaning)
@@ -58,13 +62,34 @@ def read_mask(
     frames = read_runs(source, meaning, described, budget, progress)
     if own.classes:
         names = {c.number: c.name for c in own.classes if c.number != own.background}
-        return Mask(frames, names, False, described, image is not None, declared=True)
+        return Mask(frames, names, False, described, image is not None, True, gaps, absent)
     levels = [level for level in meaning.levels if level != meaning.ground]
     if meaning.kind != "classes" or not levels:
         names = {1: "Object"}
     else:
         names = {level: f"Class {level}" if len(levels) > 1 else "Object" for level in levels}
-    return Mask(frames, names, meaning.kind == "objects", described, image is not None, notes=notes)
+    numbered = meaning.kind == "objects"
+    return Mask(frames, names, numbered, described, image is not None, False, notes + gaps, absent)
+
+
+def _absent_frames(mask: Image, image: Image) -> tuple[frozenset[int], tuple[str, ...]]:
+    """The time points that lack slices which others have, and what the user is told of them."""
+    counts = Counter((t, z) for t, _, z in image.missing)
+    places = {place for place, channels in counts.items() if channels == image.channels}
+    places |= {(t, z) for t, _, z in mask.missing if mask.label_shape == image.label_shape}
+    never = {z for z, count in Counter(z for _, z in places).items() if count == image.frames}
+    absent = frozenset(t for t, z in places if z not in never)
+    if len(absent) == image.frames or len(never) == image.volume_shape[0]:
+        raise SepviewerError(f"No time point of {image.name} has all its planes, to measure.")
+    notes = []
+    for numbers, kind, outcome in (
+        (absent, "time point", "not acquired in full, and left out of the tables"),
+        (never, "slice", "never acquired, and not measured"),
+    ):
+        listed = ", ".join(map(str, sorted(numbers)[:10])) + "…" * (len(numbers) > 10)
+        verb = f"{kind}s {listed} were" if len(numbers) > 1 else f"{kind} {listed} was"
+        notes += [f"In {image.name}, {verb} {outcome}."] * bool(numbers)
+    return absent, tuple(notes)
 
 
 def paintable(mask: Mask) -> Mask:

@@ -69,6 +69,8 @@ class Measurement:
     object_classes: tuple[str, ...] = ()
     may_touch: bool = False
     """Objects of one class were split, or lie between membranes."""
+    absent: frozenset[int] = frozenset()
+    """Time points that were not acquired in full, and have no rows."""
 
     @property
     def scale(self) -> Scale:
@@ -152,7 +154,7 @@ class Measurement:
         """Each voxel's `object` number, drawn on demand. `write_image` saves it."""
         provenance = {"version": sepviewer.__version__, "objects": len(self.objects)}
         data = Labels([point.found for point in self.points])
-        return Image(data, self.image.spacing, self.image.name, ("Object",), provenance=provenance)
+        return self._picture(data, channel_names=("Object",), provenance=provenance)
 
     def as_mask(self, result: Image, numbered: bool) -> Image:
         """What was measured of a model's `result`, after clean-up and corrections, as classes.
@@ -162,9 +164,14 @@ class Measurement:
         if numbered and self.may_touch:
             return self.labels
         data = _Classes([point.found for point in self.points], result.background)
-        return Image(
-            data, self.image.spacing, self.image.name, ("Class",), result.classes, result.background
-        )
+        meaning = {"classes": result.classes, "background": result.background}
+        return self._picture(data, channel_names=("Class",), **meaning)
+
+    def _picture(self, data: "Labels", **details: Any) -> Image:
+        image = self.image
+        missing = frozenset((t, 0, z) for t in self.absent for z in range(image.volume_shape[0]))
+        details |= {"interval": image.interval, "missing": missing}
+        return Image(data, image.spacing, image.name, **details)
 
     def sholl(
         self, centre: Sequence[float] | None = None, step: float | None = None, time_point: int = 0
@@ -199,7 +206,7 @@ class Measurement:
 
     def save_rois(self, path: PathLike) -> None:
         """Write a .zip for ImageJ's ROI Manager, with each object's outline in each slice."""
-        protect_inputs(Path(path), [self.image.source])
+        protect_inputs(Path(path), self.image.files)
         shapes = (
             (point.found.frame, layer.before + number, z, loops)
             for point in self.points
@@ -210,7 +217,7 @@ class Measurement:
 
     def save_swc(self, path: PathLike, time_point: int = 0) -> None:
         """Write the centrelines as trees. SWC has no loops, so each is opened at one place."""
-        protect_inputs(Path(path), [self.image.source])
+        protect_inputs(Path(path), self.image.files)
         if not self._point(time_point).lines:
             raise SepviewerError("There are no centrelines to save, since networks are off.")
         write_swc(Path(path), *forest(self._point(time_point).network), self.scale.unit)
@@ -222,7 +229,7 @@ class Measurement:
 
     def _table(self, rows: Callable[[TimePoint, int, Layer], Columns]) -> Any:
         parts = []
-        for point in self.points:
+        for point in (point for point in self.points if point.found.frame not in self.absent):
             for index, layer in enumerate(point.found.layers):
                 own = rows(point, index, layer)
                 count = len(next(iter(own.values())))

@@ -115,7 +115,7 @@ def measure_mask(
     pixels = mask.image if mask.has_pixels else None
     touch = any(finder.settings.of_class(n, c) for n in ("split", "cells") for c in mask.names)
     notes = notes * (scale.unit == "px") + mask.notes
-    return Measurement(ordered, mask.image, pixels, finder.budget, notes, may_touch=touch)
+    return Measurement(ordered, mask.image, pixels, finder.budget, notes, (), touch, mask.absent)
 
 
 def pixel_blocks(
@@ -126,7 +126,10 @@ def pixel_blocks(
     for done, box in enumerate(boxes):
         progress(done / len(boxes))
         if len(boxes) == 1 or any(len(runs.runs_in(part, box)[0]) for part in objects):
-            yield box, np.asarray(image.data[frame, :, *box])
+            block = np.asarray(image.data[frame, :, *box])
+            if image.missing:
+                block = np.array([image.with_gaps(frame, c, box, b) for c, b in enumerate(block)])
+            yield box, block
 
 
 def _described(finder: Finder, found: Found, scale: Scale, progress: Progress) -> TimePoint:

@@ -150,6 +150,8 @@ class Model:
             predictor.notes,
             provenance=model.provenance
             | ({"notes": notes} if (notes := [*predictor.notes]) else {}),
+            interval=image.interval,
+            missing=predictor.missing_planes(len(names)),
         )
         plan = predictor.plan(options)
         if options.scheduler:

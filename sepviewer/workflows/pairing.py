@@ -9,34 +9,57 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sepviewer.data.errors import SepviewerError
+from sepviewer.data.model import ModelRecord
+from sepviewer.io.channel_files import Groups, group_channels
 from sepviewer.io.images import SUFFIXES, image_files
 from sepviewer.io.projects import fingerprint
 from sepviewer.workflows.batch_files import mask_paths, provenance_of
+from sepviewer.workflows.channel_groups import AUTO, SEPARATE, group_files
 
 Words = tuple[str, ...]
 _MOST_NAMED = 5
 
 
 class Pair(NamedTuple):
-    """`series` is that of the image which a result was made from, if it records one."""
+    """`series` is that of the image which a result was made from, if it records one.
+
+    `files` are the channels of the `image`, which then only names them, or else that path alone.
+    """
 
     mask: Path
     image: Path
     series: int | None = None
+    files: tuple[Path, ...] = ()
 
 
 def pair_files(
-    given_masks: Sequence[Path], given_images: Sequence[Path], in_order: bool = False
+    given_masks: Sequence[Path],
+    given_images: Sequence[Path],
+    in_order: bool = False,
+    channel_files: str = AUTO,
+    model: ModelRecord | None = None,
 ) -> list[Pair]:
     """An image for each mask: by the fingerprint that it records, and else by name.
 
     Either list may hold folders. Files go by their order only if `in_order` says so, or if they
-    were listed one by one and their names say nothing else.
+    were listed one by one and their names say nothing else. The last two are as for `group_files`.
     """
     masks, images = mask_paths(given_masks), mask_paths(given_images)
     typed = masks == list(given_masks) and images == list(given_images)
     if not typed:
         masks, images = _parted(masks, images)
+    # Where every file has a mask of its own, each is an image.
+    apart = channel_files == AUTO and len(masks) == len(images) and not model
+    groups = group_files(images, SEPARATE if apart else channel_files, model)
+    if any(groups.get(image) != (image,) for image in images):
+        images = list(groups)
+    pairs = _paired(masks, images, groups, in_order, typed)
+    return [pair._replace(files=groups[pair.image]) for pair in pairs]
+
+
+def _paired(
+    masks: list[Path], images: list[Path], groups: Groups, in_order: bool, typed: bool
+) -> list[Pair]:
     if in_order:
         if len(masks) != len(images):
             raise SepviewerError(f"There are {len(masks)} masks, but {len(images)} images.")
@@ -44,16 +67,18 @@ def pair_files(
     origins = [provenance_of(mask) for mask in masks]
     by_print = defaultdict(list)
     for image in dict.fromkeys(images) if any("image" in origin for origin in origins) else ():
-        by_print[fingerprint(image)].append(image)
+        for known in dict.fromkeys(map(fingerprint, groups[image])):
+            by_print[known].append(image)
     named, candidates, series = _by_name(masks, images), [], []
     for origin, names in zip(origins, named, strict=True):
-        copies = by_print.get(str(origin.get("image")), [])
+        copies = by_print.get(str(origin.get("image")).partition("+")[0], [])
         candidates.append(([i for i in copies if i in names] or copies)[:1] or names)
         series.append(origin.get("series") if copies else None)
     if all(len(found) == 1 for found in candidates):
         return list(map(Pair, masks, (found[0] for found in candidates), series))
     ordered = len(masks) == len(images) and (
-        len(masks) == 1 or (typed and not _whole(masks, images))
+        len(masks) == 1
+        or (typed and not _whole(masks, [file for image in images for file in groups[image]]))
     )
     if ordered and all(
         not found or i in found for i, found in zip(images, candidates, strict=True)
@@ -63,13 +88,17 @@ def pair_files(
 
 
 def pair_each_image(
-    given_masks: Sequence[Path], given_images: Sequence[Path], in_order: bool
+    given_masks: Sequence[Path],
+    given_images: Sequence[Path],
+    in_order: bool,
+    channel_files: str = AUTO,
+    model: ModelRecord | None = None,
 ) -> list[Pair]:
     """The same where an image takes one mask, in the images' order.
 
     An image in a folder may go without; one that is named may not.
     """
-    pairs = pair_files(given_masks, given_images, in_order)
+    pairs = pair_files(given_masks, given_images, in_order, channel_files, model)
     order = {image: index for index, image in enumerate(mask_paths(given_images))}
     owners = defaultdict(list)
     for pair in pairs:
@@ -77,13 +106,17 @@ def pair_each_image(
     for (image, _), masks in owners.items():
         if len(masks) > max(1, given_images.count(image)):
             raise SepviewerError(f"{image} could go with any of {_listed(masks)}; give only one.")
-    named = [image for image in given_images if image in order]
-    bare = set(named) - {pair.image for pair in pairs}
-    if bare or len(pairs) < len(named):
+    files = [file for pair in pairs for file in pair.files]
+    # Tokens that the user gave may leave files out.
+    named = [
+        image for image in given_images if image in order and channel_files in (AUTO, SEPARATE)
+    ]
+    bare = set(named) - set(files)
+    if bare or len(files) < len(named):
         raise SepviewerError(
             f"There are {len(named)} images, but no mask or strokes for {_listed(bare or named)}."
         )
-    return sorted(pairs, key=lambda pair: order[pair.image])
+    return sorted(pairs, key=lambda pair: order[pair.files[0]])
 
 
 def _parted(masks: list[Path], images: list[Path]) -> tuple[list[Path], list[Path]]:
@@ -91,6 +124,11 @@ def _parted(masks: list[Path], images: list[Path]) -> tuple[list[Path], list[Pat
     both = {path.resolve() for path in masks} & {path.resolve() for path in images}
     names = set(map(_words, both))
     derived = {path for path in both if any(part in names for part in _parts(_words(path)))}
+    groups = {
+        name: files for name, files in group_channels(sorted(both - derived)).items() if files[1:]
+    }
+    names, lone = set(map(_words, groups)), both.difference(*groups.values())
+    derived |= {path for path in lone if any(part in names for part in _parts(_words(path)))}
     if not derived:
         return masks, images
     return (

@@ -145,6 +145,11 @@ class Predictor:
             scores[:, missing] = _CERTAIN * background[:, None]
         return np.ascontiguousarray(scores)
 
+    def missing_planes(self, count: int) -> frozenset[tuple[int, int, int]]:
+        """Those of a result of `count` channels: wherever a channel in use was not acquired."""
+        places = {(t, z) for t, channel, z in self.image.missing if channel in self.channels}
+        return frozenset((t, channel, z) for t, z in places for channel in range(count))
+
     def plan(self, options: RunOptions) -> tuple[list[Tile], int]:
         # Sized on the model's grid, where the memory is spent.
         most = (_TILES if self.engine.in_cache else _DEVICE_TILES)[self._volumetric]

@@ -5,7 +5,7 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from sepviewer.data.bank import FilterBank, Separation
 from sepviewer.data.denoising import Denoise
@@ -17,8 +17,11 @@ from sepviewer.data.project import Display, ProjectImage, ProjectRecord, StoredS
 from sepviewer.data.strokes import Strokes
 from sepviewer.io.archive import validated
 from sepviewer.io.files import reading
+from sepviewer.io.images import series_keys
 from sepviewer.io.projects import fingerprint, read_project, write_project
-from sepviewer.workflows.images import given_axes, read_image, with_axes
+from sepviewer.io.released_layouts import read_as_released
+from sepviewer.io.tiff import place_in_set
+from sepviewer.workflows.images import given_axes, opened_from, read_image, with_axes, with_spacing
 from sepviewer.workflows.model import Model
 from sepviewer.workflows.progress import Progress
 from sepviewer.workflows.recipe import TrainSettings
@@ -64,6 +67,8 @@ class ImageEdits:
     shape: tuple[int, ...]
     corrections: Corrections
     typed_spacing: bool
+    interval: float | None
+    source: str | None
 
 
 @dataclass(frozen=True)
@@ -85,13 +90,23 @@ class ProjectEdits:
                 e.strokes.shape,
                 Corrections() if e.is_mask else e.corrections,
                 e.typed_spacing,
+                e.interval,
+                e.absolute,
             )
             for e in entries
         }
         return cls(images, measuring.split)
 
-    def of(self, fingerprint: str, series: int) -> ImageEdits | None:
-        return self.images.get((fingerprint, series))
+    def of(self, image: Image, known: str) -> ImageEdits | None:
+        """`known` is the image's fingerprint. The project may have another member of its set."""
+        members = {Path(file).name: Path(file) for file in image.members if not image.channel_files}
+        for (other, series), edits in self.images.items() if members else ():
+            member = members.get(PureWindowsPath(edits.source or "").name)
+            if member and fingerprint(member) == other:
+                own, keys = series_keys(Path(str(image.source))), series_keys(member)
+                if own and keys and own[image.series] in keys[series : series + 1]:
+                    return edits
+        return self.images.get((known, image.series))
 
     @property
     def typed_spacing(self) -> Spacing | None:
@@ -104,7 +119,7 @@ class ProjectEdits:
 
 
 def fingerprint_of(image: Image) -> str:
-    return fingerprint(Path(image.source)) if image.source else ""
+    return "+".join(fingerprint(Path(file)) for file in opened_from(image))
 
 
 def stored_image(entry: Painted, folder: Path) -> ProjectImage:
@@ -125,6 +140,9 @@ def stored_image(entry: Painted, folder: Path) -> ProjectImage:
         entry.display,
         entry.mask_kind,
         entry.image.typed_spacing,
+        entry.image.interval,
+        tuple((_relative(file, folder), file) for file in entry.image.channel_files[1:]),
+        own_series=True,
     )
 
 
@@ -184,14 +202,21 @@ def relink(
 
     Also returns the matches by name and size, which the user has to confirm, and the other files.
     """
-    found, changed, others, strangers = {}, {}, {}, []
-    for path in paths:
-        known = fingerprint(path)
-        matches = [entry for entry in missing if entry.fingerprint == known and entry not in found]
-        found.update({entry: _reopened(entry, path) for entry in matches})
-        others.update({} if matches else {path: known})
-    for path, known in others.items():
-        left = [entry for entry in missing if entry not in found and entry not in changed]
+    found, changed, prints = {}, {}, {path: fingerprint(path) for path in paths}
+    used = set[Path]()
+    for entry in missing:
+        if files := _among(entry, prints):
+            now = dataclasses.replace(entry, fingerprint="+".join(map(prints.__getitem__, files)))
+            if now.fingerprint == entry.fingerprint:
+                found[entry] = _reopened(entry, files)
+            else:
+                changed[entry] = _reopened(now, files)
+            used.update(files)
+    taken, strangers = {prints[path] for path in used}, []
+    for path, known in prints.items():
+        if known in taken:
+            continue
+        left = [e for e in missing if not (e in found or e in changed or e.channel_files)]
         # A file in another format has another suffix. A renamed one needs the only gap of its size.
         named = [entry for entry in left if entry.name == path.name] or [
             entry for entry in left if _stem(entry.name) == _stem(path.name)
@@ -199,12 +224,26 @@ def relink(
         fitting = {}
         for entry in named or left:
             with contextlib.suppress(SepviewerError):
-                fitting[entry] = _reopened(dataclasses.replace(entry, fingerprint=known), path)
+                fitting[entry] = _reopened(dataclasses.replace(entry, fingerprint=known), [path])
         if fitting and len({entry.fingerprint for entry in fitting}) == 1:
             changed.update(fitting)
         else:
             strangers.append(path)
     return found, changed, strangers
+
+
+def _among(entry: ProjectImage, prints: Mapping[Path, str]) -> list[Path]:
+    """The entry's files by their content or, if they are channels, by their names."""
+    files = []
+    for (_, place), known in zip(_places(entry), entry.fingerprints, strict=False):
+        named = [path for path in prints if path.name == PureWindowsPath(place or "").name]
+        same = [path for path in (*named, *prints) if prints[path] == known]
+        files += (same or named * bool(entry.channel_files))[:1]
+    return files if len(files) == len(_places(entry)) else []
+
+
+def _places(entry: ProjectImage) -> list[tuple[str | None, str | None]]:
+    return [(entry.relative, entry.absolute), *entry.channel_files]
 
 
 def _stem(name: str) -> str:
@@ -214,23 +253,46 @@ def _stem(name: str) -> str:
 def _find(entry: ProjectImage, folder: Path) -> Painted | None:
     if entry.absolute is None and entry.name in SAMPLES:
         image = dataclasses.replace(SAMPLES[entry.name]().image, spacing=entry.spacing)
-        return _with_strokes(entry, with_axes(image, entry.axes))
-    for place in filter(None, (entry.relative, entry.absolute)):
+        image = dataclasses.replace(with_axes(image, entry.axes), interval=entry.interval)
+        return _with_strokes(entry, image)
+    with contextlib.suppress(SepviewerError, OSError):
+        pairs = zip(_places(entry), entry.fingerprints, strict=False)
+        files = [_located(places, known, entry.name, folder) for places, known in pairs]
+        return _reopened(entry, [*filter(None, files)]) if all(files) else None
+    return None
+
+
+def _located(places: Sequence[str | None], known: str, name: str, folder: Path) -> Path | None:
+    for place in filter(None, places):
         # Merely looking at a network path can send the user's credentials to its host.
         if place.replace("\\", "/").startswith("//") and not str(folder).startswith(("//", "\\\\")):
             continue
         with contextlib.suppress(SepviewerError, OSError):
             path = folder / place
-            is_image = path.is_file() or (path.is_dir() and path.name == entry.name)
-            if is_image and fingerprint(path) == entry.fingerprint:
-                return _reopened(entry, path)
+            is_image = path.is_file() or (path.is_dir() and path.name == name)
+            if is_image and fingerprint(path) == known:
+                return path
     return None
 
 
-def _reopened(entry: ProjectImage, path: Path) -> Painted:
-    return _with_strokes(
-        entry, read_image(path, entry.series, axes=entry.axes, spacing=entry.spacing)
-    )
+def _reopened(entry: ProjectImage, files: Sequence[Path]) -> Painted:
+    def painted(image: Image, own: ProjectImage = entry) -> Painted:
+        image = with_spacing(with_axes(image, entry.axes), entry.spacing)
+        interval = entry.interval if entry.own_series else image.interval
+        return _with_strokes(own, dataclasses.replace(image, interval=interval))
+
+    try:
+        if not entry.own_series and series_keys(files[0]):
+            member, series = place_in_set(files[0].resolve(), entry.series)
+            moved = dataclasses.replace(entry, fingerprint=fingerprint(member))
+            return painted(read_image(member, series), moved)
+        return painted(read_image(files, entry.series, in_order=True))
+    except SepviewerError:
+        # The strokes may have been painted on a layout that only earlier readers gave.
+        with contextlib.suppress(SepviewerError):
+            if len(files) == 1:
+                return painted(read_as_released(files[0], entry.series))
+        raise
 
 
 def _with_strokes(entry: ProjectImage, image: Image) -> Painted:

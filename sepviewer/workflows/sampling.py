@@ -12,13 +12,22 @@ _PATCH = 255
 
 
 def sample_patches(image: Image, frame: int, channel: int, most: int = 2**21) -> Iterator[Array]:
-    """About `most` pixels of a channel, from all over the volume, and the same on every call."""
+    """About `most` pixels of a channel, from all over the volume, and the same on every call.
+
+    A time point that lacks the channel is stood in for by the nearest that has it.
+    """
     depth, height, width = image.volume_shape
+    slices = np.arange(depth)
+    if image.missing:
+        nearest = sorted(range(image.frames), key=lambda other: abs(other - frame))
+        frame = next((t for t in nearest if not all(image.lacks(t, channel))), frame)
+        slices = np.flatnonzero(np.logical_not(image.lacks(frame, channel)))
+        slices, depth = (slices, len(slices)) if len(slices) else (np.zeros(1, int), 1)
     rows, columns = -(-height // _PATCH), -(-width // _PATCH)
     planes = min(depth, max(_SAMPLE_PLANES, most // (height * width)))
     wanted = max(1, round(most / planes / min(height, _PATCH) / min(width, _PATCH)))
     rng = np.random.default_rng(0)
-    for z in ((2 * np.arange(planes) + 1) * depth // (2 * planes)).tolist():
+    for z in slices[(2 * np.arange(planes) + 1) * depth // (2 * planes)].tolist():
         if wanted >= rows * columns or planes * height * width <= most:
             yield np.asarray(image.data[frame, channel, z])
             continue

@@ -9,14 +9,16 @@ from PySide6.QtWidgets import QApplication, QListWidget, QPlainTextEdit
 from sepviewer.data.errors import Cancelled
 from sepviewer.data.image import describe_spacing
 from sepviewer.gui import dialogs
+from sepviewer.gui.grouping import GroupingDialog
 from sepviewer.gui.jobs import Job, JobRunner
 from sepviewer.gui.projects import Projects
 from sepviewer.gui.state import Workspace
 from sepviewer.gui.views.controls import Choice, button, checkbox, form, label, row, show_text
 from sepviewer.gui.views.page import Page
 from sepviewer.io.files import printable
-from sepviewer.workflows.batch import RESULT_FORMATS, equivalent_command, run_batch
+from sepviewer.workflows.batch import RESULT_FORMATS, batch_images, equivalent_command, run_batch
 from sepviewer.workflows.batch_series import Action, BatchSettings, Outcome
+from sepviewer.workflows.channel_groups import AUTO, describe_groups
 from sepviewer.workflows.project import ProjectEdits
 
 
@@ -38,6 +40,9 @@ class BatchPage(Page):
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.add_files = button("Add files…", lambda: self._add(dialogs.choose_images(self)))
         self.add_folder = button("Add folder…", self._add_folder)
+        self._channel_files, self._surveyed = AUTO, object()
+        self.grouping = label(role="hint")
+        self.regroup = button("Channel files…", self._choose_grouping)
         self.output = button("", self._choose_output)
         kinds = {
             "Classes": "classes",
@@ -66,6 +71,8 @@ class BatchPage(Page):
         self.arrange(
             self.list,
             row(self.add_files, self.add_folder, button("Remove", self._remove)),
+            self.grouping,
+            self.regroup,
             form(
                 {
                     "Save to": self.output,
@@ -106,6 +113,7 @@ class BatchPage(Page):
             ignore_channel_names=self.state.settings.ignore_channel_names,
             measure=self.state.measuring if self.measure.value else None,
             sorter=examples if examples.can_sort else None,
+            channel_files=self._channel_files,
             table=self.measure.value or "xlsx",
             edits=edits,
         )
@@ -143,6 +151,7 @@ class BatchPage(Page):
         self.run.setEnabled(bool(running) or not lacking)
         if not running:
             show_text(self.advice, lacking)
+        self._show_grouping()
         show_text(self.from_project, _taken_over(self._projects.edits))
         command = ""
         if folder and project and self._inputs and not self._projects.unsaved:
@@ -151,6 +160,41 @@ class BatchPage(Page):
             )
         self.command.setPlainText(command)
         self.copy.setEnabled(bool(command))
+
+    def _show_grouping(self) -> None:
+        model, inputs = None if self._denoises else self.state.model, self._inputs
+        survey = inputs, self._channel_files, model and (model.channels, model.channel_names)
+        if survey == self._surveyed:
+            return
+        self._surveyed, settings = survey, self._settings
+
+        def work(job: Job) -> list[str]:
+            paths, groups = batch_images(model, inputs, settings)
+            return describe_groups(groups, paths, 1)
+
+        def done(lines: list[str]) -> None:
+            if survey == self._surveyed:
+                show_text(self.grouping, "\n".join(map(str.strip, lines)))
+
+        done([])
+        self.regroup.setVisible(bool(model and inputs))
+        if model and inputs:
+            self.jobs.submit("grouping", work, done, failed=lambda error: done([str(error)]))
+
+    def _choose_grouping(self) -> None:
+        model, inputs = self.state.model, self._inputs
+
+        def chosen(choice: str) -> None:
+            self._channel_files = choice
+            self._refresh()
+
+        self.jobs.submit(
+            "choose grouping",
+            lambda _: batch_images(model, inputs, BatchSettings()),
+            lambda found: GroupingDialog(
+                self, found[0], found[1], chosen, self._channel_files
+            ).open(),
+        )
 
     def _toggle(self) -> None:
         if job := self.jobs.active("batch"):

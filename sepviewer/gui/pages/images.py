@@ -3,25 +3,25 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
-from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QLineEdit, QListWidget, QVBoxLayout, QWidget
 from superqt import QDoubleRangeSlider
 
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.image import Image
+from sepviewer.data.image import Image, describe_interval
 from sepviewer.gui import dialogs
 from sepviewer.gui.jobs import JobRunner
-from sepviewer.gui.opening import new_document, open_images
+from sepviewer.gui.opening import new_document, open_grouped, open_images
 from sepviewer.gui.projects import Projects
 from sepviewer.gui.records import ChannelLook, Document
 from sepviewer.gui.state import Workspace
 from sepviewer.gui.views import controls
 from sepviewer.gui.views.controls import Choice, button, checkbox, column, form, label, row
 from sepviewer.gui.views.page import Page
+from sepviewer.io.calibration import typed_seconds
 from sepviewer.workflows.description import describe_size
-from sepviewer.workflows.images import axes_of, with_axes, with_spacing
+from sepviewer.workflows.images import axes_of, opened_from, with_axes, with_spacing
 from sepviewer.workflows.labels import carry_edits, carry_strokes
 
 _AXIS_NAMES = {"T": "time", "C": "channels", "Z": "slices"}
@@ -53,6 +53,9 @@ class ImagesPage(Page):
         self._series_row = form({"Series": self.series})
         self.sizes = [QLineEdit(placeholderText="?") for _ in "zyx"]
         self._axes_row = form({"Pages are": self.axes})
+        self.interval = QLineEdit(placeholderText="as in 5 min")
+        self.interval.editingFinished.connect(self._set_interval)
+        self._interval_row = form({"Time between frames": self.interval})
         self._channels = QVBoxLayout(channels := QWidget())
         self._channels.setContentsMargins(0, 0, 0, 0)
         self._captions = captions = [label(axis, wrap=False) for axis in "zyx"]
@@ -64,6 +67,7 @@ class ImagesPage(Page):
             self._axes_row,
             label("Voxel size, µm", "heading"),
             row(*itertools.chain(*list(zip(captions, self.sizes, strict=True))[::-1])),
+            self._interval_row,
             label("Contrast", "heading"),
             channels,
             self.close_button,
@@ -113,6 +117,8 @@ class ImagesPage(Page):
             field.setCursorPosition(0)
         for widget in (self._captions[0], self.sizes[0]):
             widget.setVisible(image.volume_shape[0] > 1)
+        self.interval.setText(describe_interval(image.interval) if image.interval else "")
+        self._interval_row.setVisible(image.frames > 1)
         for channel, look in enumerate(document.looks):
             self._channels.addWidget(self._channel_row(channel, look))
 
@@ -144,7 +150,7 @@ class ImagesPage(Page):
 
     def _open_series(self, series: int) -> None:
         if (document := self.state.document) and document.image.source:
-            open_images(self.state, self.jobs, [Path(document.image.source)], series)
+            open_grouped(self.state, self.jobs, [opened_from(document.image)], series)
 
     def _close(self) -> None:
         if (document := self.state.document) is None:
@@ -174,6 +180,12 @@ class ImagesPage(Page):
                     return
         spacing[1] = spacing[2] if square else spacing[1]
         self._correct(lambda image: with_spacing(image, spacing))
+
+    def _set_interval(self) -> None:
+        if self.interval.isModified():
+            self.interval.setModified(False)
+            text = self.interval.text()
+            self._correct(lambda image: dataclasses.replace(image, interval=typed_seconds(text)))
 
     def _correct(self, change: Callable[[Image], Image]) -> None:
         if (document := self.state.document) is None:

@@ -242,6 +242,5 @@ def _totals(found: Measurement) -> str:
     parts.append(f"{rounded(summary[scale.size_column].sum())} {spelled(scale.size_unit)}")
     if length is not None:
         parts.append(f"{rounded(length.sum())} {spelled(scale.unit)} of centrelines")
-    return ", ".join(parts) + (
-        f", over {len(found.points)} time points." if len(found.points) > 1 else "."
-    )
+    frames = len(found.points) - len(found.absent)
+    return ", ".join(parts) + (f", over {frames} time points." if frames > 1 else ".")

@@ -9,6 +9,7 @@ from sepviewer.data.arrays import AXES, Array, AxesView, Box, RegionArray
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, Spacing
 from sepviewer.data.strokes import Strokes
+from sepviewer.workflows.channels import LAYER_NAMES
 from sepviewer.workflows.samples import Sample, neuron_sample, retina_sample
 
 STROKES_KEY = "sepviewer strokes"
@@ -28,7 +29,9 @@ def image_of(layers: Sequence[Any]) -> Image:
         data = layer.data[0] if layer.multiscale else layer.data
         parts.append(AxesView(data[..., :3], axes + "C") if layer.rgb else AxesView(data, axes))
     names = tuple(layer.name for layer in layers) * (len(layers) > 1)
-    return Image(_Channels(parts), _spacing(first), first.name, names)
+    return Image(
+        _Channels(parts), _spacing(first), first.name, names, provenance={LAYER_NAMES: True}
+    )
 
 
 def same_grid(first: Any, second: Any) -> bool:
