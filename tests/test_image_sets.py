@@ -182,7 +182,7 @@ def palette_file(folder):
 
 
 def second_well(folder):
-    return write_ome_set(folder, [MOVIE + 1, MOVIE], by_image)[0]
+    return write_ome_set(folder, [MOVIE + 1, MOVIE], lambda i, t, *_: f"{i}_{t}.ome.tif")[0]
 
 
 def stopped_early(folder):
@@ -192,6 +192,7 @@ def stopped_early(folder):
 RELEASED = {
     "palette": (palette_file, 0, "YX", MOVIE[:1, :1, :1]),
     "set": (second_well, 1, "TCZYX", MOVIE),
+    "contiguous": (lambda f: write_ome_set(f, [MOVIE, MOVIE + 1], by_image)[0], 1, "TCZYX", MOVIE),
     "stopped": (stopped_early, 0, "TCZYX", MOVIE * (np.arange(3) < 2).reshape(3, 1, 1, 1, 1)),
     "stage": (lambda f: stage_run(f, False)[0], 0, "TZYX", MOVIE[:, None, :, 0]),
     "folder": (position_folder, 0, "TZYX", MOVIE[:, None, :, 0]),

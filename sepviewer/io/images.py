@@ -25,7 +25,7 @@ from sepviewer.io.nd2 import read_nd2
 from sepviewer.io.nifti import read_nifti
 from sepviewer.io.nrrd import read_nrrd
 from sepviewer.io.olympus import read_olympus
-from sepviewer.io.ome_sets import COMPANION
+from sepviewer.io.ome_sets import COMPANION, MemberKeys
 from sepviewer.io.ome_zarr import check_only_zarr, is_zarr, read_ome_zarr
 from sepviewer.io.ome_zarr_writer import write_ome_zarr
 from sepviewer.io.on_disk import EAGER_BYTES, MAX_BYTES, OnDisk
@@ -137,13 +137,13 @@ def read_channel_files(files: Sequence[Path], series: int, lazy: bool, in_order:
     return dataclasses.replace(image, data=data, name=printable(image.name))
 
 
-def series_keys(path: Path) -> list[Hashable] | None:
+def series_keys(path: Path, known: MemberKeys | None = None) -> list[Hashable] | None:
     """For a file of a set, a key for each of its series that is the same from every file."""
     found = None if path.is_dir() else _format_of(path)
     if not found or found.read is not read_tiff:
         return None
     with reading(path, f"{found.article} {found.name} image"):
-        return set_keys(path)
+        return set_keys(path, known)
 
 
 @contextlib.contextmanager

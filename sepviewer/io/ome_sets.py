@@ -2,6 +2,8 @@
 
 import functools
 import math
+import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,10 @@ from sepviewer.io.series import check_planes, is_slide_label
 
 COMPANION = ".companion.ome"
 _LEAST_PAGE_BYTES = 50
+_LINKS = "{*}Image/{*}Pixels/{*}TiffData/{*}UUID"
+
+MemberKeys = dict[tuple[Path, str | None], list[Hashable]]
+"""The keys of the images in each file of a set, by its path and its UUID."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +30,10 @@ class OmeImage:
     element: ElementTree.Element
     number: int
     files: tuple[Path, ...]
+
+    @functools.cached_property
+    def key(self) -> Hashable:
+        return frozenset(self.files), self.number
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +50,15 @@ class OmeSet:
         """The member's series: the images that it holds planes of, less a slide's labels."""
         held = [image for image in self.images if self.path in image.files]
         return [i for i in held if not is_slide_label(i.element.get("Name"))] or held
+
+    @property
+    def member_keys(self) -> MemberKeys:
+        uuids = {link.get("FileName", ""): link.text for link in self.root.findall(_LINKS)}
+        keys: MemberKeys = {}
+        for image in (i for i in self.images if not is_slide_label(i.element.get("Name"))):
+            for file in image.files:
+                keys.setdefault((file, uuids.get(file.name) or ""), []).append(image.key)
+        return keys
 
     @property
     def has_others(self) -> bool:
@@ -72,6 +91,12 @@ def ome_set(tiff: Any, path: Path) -> OmeSet | None:
     return found if found.own else None
 
 
+def own_uuid(xml: str) -> str | None:
+    """From the start of a description, which may be megabytes long."""
+    found = re.search(r'<(?:\w+:)?OME\b[^>]*\sUUID="([^"]*)"', xml[:4096])
+    return found and found[1]
+
+
 def companion_set(path: Path) -> OmeSet:
     return _set_of(path, "urn:uuid:own", ElementTree.parse(path).getroot())
 
@@ -85,7 +110,7 @@ def _description(path: Path, version: int) -> bytes:
 
 
 def _set_of(path: Path, uuid: str, root: ElementTree.Element) -> OmeSet:
-    links = root.findall("{*}Image/{*}Pixels/{*}TiffData/{*}UUID")
+    links = root.findall(_LINKS)
     # A file knows itself by its UUID, so it may be renamed; or by being the only one described.
     by_uuid = any(link.text == uuid for link in links)
     alone = len({link.get("FileName") for link in links}) == 1 and not path.name.endswith(COMPANION)

@@ -15,7 +15,7 @@ import tifffile
 from sepviewer.data.arrays import ArrayLike
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
-from sepviewer.io.ome_sets import OmeSet, companion_set, ome_set
+from sepviewer.io.ome_sets import MemberKeys, OmeSet, companion_set, ome_set, own_uuid
 from sepviewer.io.on_disk import EAGER_BYTES, MAX_BYTES, OnDisk, impossible_size, mapped
 from sepviewer.io.series import (
     as_image,
@@ -94,35 +94,44 @@ def read_companion(path: Path, index: int, lazy: bool) -> Image:
 def read_set(members: list[Path], index: int, lazy: bool) -> Image:
     """The images that these files hold, each once, as series."""
     places: dict[Hashable, tuple[Path, int]] = {}
+    known: MemberKeys = {}
     for member in members:
-        for series, key in enumerate(set_keys(member) or [member]):
+        for series, key in enumerate(set_keys(member, known) or [member]):
             places.setdefault(key, (member, series))
     count = check_series(index, len(places))
     return dataclasses.replace(read_tiff(*[*places.values()][index], lazy), series_count=count)
 
 
-def set_keys(path: Path) -> list[Hashable] | None:
-    """For a member of a set, a key for each series that is the same from every member."""
-    path = path.resolve()
+def set_keys(path: Path, known: MemberKeys | None = None) -> list[Hashable] | None:
+    """For a member of a set, a key for each series that is the same from every member.
+
+    `known` gathers those of the other members, so that a set's description is parsed once.
+    """
+    path, known = path.resolve(), {} if known is None else known
     with tifffile.TiffFile(path) as tiff:
         if tiff.is_mmstack and "_MMStack" in path.name:
             prefix = path.with_name(path.name.partition("_MMStack")[0])
             return [(prefix, position) for position in _own_positions(tiff)]
+        if known and (keys := known.get((path, own_uuid(tiff.ome_metadata or "")))):
+            return keys
         if (ome := _ome_set(tiff, path)) and ome.has_others:
-            return [(frozenset(image.files), image.number) for image in ome.own]
+            known |= ome.member_keys
+            return [image.key for image in ome.own]
     return None
 
 
 def place_in_set(path: Path, number: int) -> tuple[Path, int]:
-    """The member and the series of an image that is numbered among all of a set's."""
+    """The member and the series of what tifffile shows as the series `number` of a member."""
     with tifffile.TiffFile(path) as tiff:
         ome = _ome_set(tiff, path)
-    present = [i for i in (ome.images if ome else ()) if any(map(Path.is_file, i.files))]
-    if not ome or not ome.has_others or number >= len(present):
-        return path, number
-    member = (
-        path if path in present[number].files else next(filter(Path.is_file, present[number].files))
-    )
+        present = [i for i in (ome.images if ome else ()) if any(map(Path.is_file, i.files))]
+        if not ome or number >= len(present):
+            return path, number
+        files = present[number].files
+        # It reads contiguous pixels from the open file, even those of another.
+        if path not in files and tiff.series[number].dataoffset is not None:
+            return path, 0
+    member = path if path in files else next(filter(Path.is_file, files))
     return member, [image for image in present if member in image.files].index(present[number])
 
 

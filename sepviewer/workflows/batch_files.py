@@ -10,6 +10,7 @@ from typing import Any
 
 from sepviewer.data.errors import SepviewerError
 from sepviewer.io.images import image_files, read_image, series_keys
+from sepviewer.io.ome_sets import MemberKeys
 from sepviewer.io.ome_zarr import is_zarr
 
 _MOST_BYTES = 255
@@ -29,16 +30,17 @@ def mask_paths(inputs: Sequence[Path]) -> list[Path]:
 def one_of_each_set(paths: Sequence[Path]) -> list[Path]:
     """Leave out the members of a set of TIFFs that hold only images which earlier ones do."""
     seen, kept = set[Hashable](), dict[Path, bool]()
+    known: MemberKeys = {}
     for path in dict.fromkeys(paths):
-        keys = keys_of(path)
+        keys = keys_of(path, known)
         kept[path] = not (keys and seen.issuperset(keys))
         seen.update(keys)
     return [path for path in paths if kept[path]]
 
 
-def keys_of(path: Path) -> list[Hashable]:
+def keys_of(path: Path, known: MemberKeys | None = None) -> list[Hashable]:
     with contextlib.suppress(SepviewerError):  # it is refused when its turn comes
-        return series_keys(path) or []
+        return series_keys(path, known) or []
     return []
 
 

@@ -227,7 +227,7 @@ class BatchPage(Page):
             failure = str(outcome.error).replace(
                 "use --overwrite", "tick “Replace earlier results”"
             )
-            done = " ".join([verb, outcome.output.name, *outcome.notes])
+            done = " ".join([verb, outcome.output.name + "." * bool(outcome.notes), *outcome.notes])
             self.log.appendPlainText(printable(f"Failed: {failure}" if outcome.error else done))
         self._outcomes = outcomes
 
