@@ -6,7 +6,7 @@ from scenes import SCENES
 from tasks import trainer
 
 import sepviewer as sv
-from sepviewer.core.phantoms import paint_strokes
+from sepviewer.kernels.synthetic import paint_strokes
 
 VARIANTS = {
     "Default": {},

@@ -11,8 +11,8 @@ from common import header, read, row, tasks, timed
 from distributed import LocalCluster
 
 import sepviewer as sv
-from sepviewer.workflows.batch import BatchSettings, run_batch
-from sepviewer.workflows.tiling import thread_count
+from sepviewer.batch.run import BatchSettings, run_batch
+from sepviewer.execution.tiling import thread_count
 
 
 def measure(folder, model, pixels, count, scheduler):

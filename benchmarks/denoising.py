@@ -11,13 +11,13 @@ from skimage.restoration import denoise_nl_means, estimate_sigma
 from thesis_denoising import NAMES, SIGMA, denoised, noisy_pair
 
 import sepviewer as sv
-from sepviewer.core import pursuit
-from sepviewer.core.convolution import convolve, outer_products, plan_filters
-from sepviewer.core.patch_averaging import error_bound
-from sepviewer.core.phantoms import neuron
-from sepviewer.core.simd import multiply
-from sepviewer.workflows.denoising_views import psnr
-from sepviewer.workflows.tiling import run_tiles, thread_count
+from sepviewer.denoising.core import omp
+from sepviewer.denoising.core.patch_averaging import error_bound
+from sepviewer.denoising.preview import psnr
+from sepviewer.execution.tiling import run_tiles, thread_count
+from sepviewer.kernels.convolution import convolve, outer_products, plan_filters
+from sepviewer.kernels.simd import multiply
+from sepviewer.kernels.synthetic import neuron
 
 THREADS = thread_count()
 
@@ -68,19 +68,19 @@ def sparse_coding():
     header("Image", "Ours, s", "SPAMS, s", "Times faster", "Atoms a patch", "Squared error")
     for name in NAMES:
         noisy = (noisy_pair(name)[1] / SIGMA).astype(np.float32)
-        coder = pursuit.make_coder(sv.learn_dictionary(noisy, 1).filters)
+        coder = omp.make_coder(sv.learn_dictionary(noisy, 1).filters)
         rows = np.lib.stride_tricks.sliding_window_view(noisy, (8, 8)).reshape(-1, 64)
         rows, bound = rows - rows.mean(axis=1, keepdims=True), error_bound(64)
 
         def code(part, coder=coder, bound=bound):
             residuals = part.copy()
-            return pursuit.encode(coder, residuals, bound).counts, residuals
+            return omp.encode(coder, residuals, bound).counts, residuals
 
         def ours(rows=rows, code=code):
             return run_tiles(code, np.array_split(rows, 64))
 
         def theirs(rows=rows, atoms=coder.atoms, bound=bound):
-            return spams.omp(rows.T, atoms.T, L=pursuit.MOST_ATOMS, eps=bound, numThreads=THREADS)
+            return spams.omp(rows.T, atoms.T, L=omp.MOST_ATOMS, eps=bound, numThreads=THREADS)
 
         quick, slow = fastest(ours, theirs, rounds=3)
         (counts, residuals), codes = map(np.concatenate, zip(*ours(), strict=True)), theirs()
@@ -95,11 +95,11 @@ def ways_to_correlate():
     noisy = noisy_pair("barbara")[1].astype(np.float32)[None]
     bank, rng = sv.learn_dictionary(noisy, SIGMA), np.random.default_rng(0)
     count, rows = noisy.size // 2, rng.random((256, 64), np.float32)
-    dense, out = pursuit.make_coder(bank.filters), np.empty((256, 256), np.float32)
+    dense, out = omp.make_coder(bank.filters), np.empty((256, 256), np.float32)
     header("Rank", "Dense atoms, ms", "Patches × separable filters × weights", "Convolving first")
     for rank in (9, 16, 25, 36, 40):
         found = sv.separate(bank, rank)
-        coder = pursuit.make_coder(outer_products(found.factors), found.weights)
+        coder = omp.make_coder(outer_products(found.factors), found.weights)
         plan, part = plan_filters(found.factors), np.empty((256, rank), np.float32)
         maps = np.empty((rank, 1, 8, 504), np.float32)
 

@@ -19,16 +19,16 @@ from common import fastest, header, row, timed
 from scipy import ndimage
 
 import sepviewer as sv
-from sepviewer.core.phantoms import paint_strokes
-from sepviewer.gui.application import start_application
+from sepviewer.gui.app.application import start_application
+from sepviewer.kernels.synthetic import paint_strokes
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 application = start_application()
 
 import driving  # noqa: E402
 from PySide6.QtWidgets import QFileDialog  # noqa: E402
 
-from sepviewer.gui.window import MainWindow  # noqa: E402
+from sepviewer.gui.app.window import MainWindow  # noqa: E402
 
 # T, C, Z, Y, X, and the number of classes
 INPUTS = {
@@ -169,7 +169,7 @@ def python(*words):
 OURS = """
 import os, sys
 from PySide6.QtCore import QTimer
-from sepviewer.gui.application import run_window, start_application
+from sepviewer.gui.app.application import run_window, start_application
 application = start_application()
 def poll():
     for window in application.topLevelWidgets():
@@ -203,7 +203,7 @@ def start_up():
         row(name, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}")
     row("`--help`", f"{fastest(partial(python, '-m', 'sepviewer', '--help'))[0]:.2f}", "", "")
     with mock.patch.dict(os.environ, NUMBA_CACHE_DIR="cache"):
-        segmenting = "from sepviewer.workflows.warming import *; warm_segmenting(Progress())"
+        segmenting = "from sepviewer.precompile import *; warm_segmenting(Progress())"
         row(
             "First run: compiling to segment",
             f"{timed(partial(python, '-c', segmenting))[0]:.0f}",

@@ -11,7 +11,7 @@ import numpy as np
 from common import Repeated, header, read, row, tasks, timed
 
 import sepviewer as sv
-from sepviewer.workflows.samples import neuron_sample
+from sepviewer.images.samples import neuron_sample
 
 CASES = [
     ("fibres", (195, 1024, 1024), True),

@@ -11,7 +11,7 @@ from skimage import measure, morphology
 
 import sepviewer as sv
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from arbors import Tracing, redrawn
 from tubes import curve, tube
 

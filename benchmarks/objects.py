@@ -12,10 +12,10 @@ from skimage.measure import regionprops
 from sklearn.ensemble import RandomForestClassifier
 
 import sepviewer as sv
-from sepviewer.data.examples import Example, SorterRecord
-from sepviewer.workflows.portraits import portraits_of
+from sepviewer.data.object_classes import Example, SorterRecord
+from sepviewer.object_classes.crops import portraits_of
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from cells import FORMS, STAINS, field, forms
 
 SCENES = {

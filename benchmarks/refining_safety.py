@@ -9,7 +9,7 @@ from common import cell_tasks, header, read, row, tasks
 from tasks import score, trainer
 
 import sepviewer as sv
-from sepviewer.core import tuning
+from sepviewer.refining.core import trainer as tuning
 
 SECONDS = () if "--quick" in sys.argv else (10, 30, 60)
 

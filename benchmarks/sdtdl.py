@@ -11,7 +11,7 @@ from scipy import ndimage
 from scipy.io import loadmat
 from threadpoolctl import threadpool_limits
 
-from sepviewer.workflows.sdtdl import SDTDLClassifier
+from sepviewer.object_classes.estimator import SDTDLClassifier
 
 SPLITS = 20
 

@@ -10,7 +10,7 @@ from tensorly.decomposition import parafac
 from threadpoolctl import threadpool_limits
 
 import sepviewer as sv
-from sepviewer.workflows.separation import SeparateSettings, iterate
+from sepviewer.banks.separation import SeparateSettings, iterate
 
 
 def banks():

@@ -9,7 +9,7 @@ import scipy.linalg
 import tensorly as tl
 from tensorly.tenalg import mode_dot, multi_mode_dot
 
-from sepviewer.core.sdtdl import RIDGE, SMOOTHNESS
+from sepviewer.object_classes.core.sdtdl import RIDGE, SMOOTHNESS
 
 SWEEPS = 5
 

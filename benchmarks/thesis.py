@@ -13,9 +13,9 @@ from scipy import ndimage
 from thesis_denoising import table_6_5
 
 import sepviewer as sv
-from sepviewer.core import metrics
-from sepviewer.core.dense import Spectra
-from sepviewer.workflows.bank_curves import error_by_rank, svd_floor
+from sepviewer.banks.rank_curves import error_by_rank, svd_floor
+from sepviewer.kernels.fft_convolution import Spectra
+from sepviewer.segmentation.core import metrics
 
 DOCS = Path(__file__).parents[1] / "docs"
 SPARSITY = 0.3

@@ -4,7 +4,7 @@ import numpy as np
 from common import header, read, row
 
 import sepviewer as sv
-from sepviewer.workflows.denoising_views import psnr
+from sepviewer.denoising.preview import psnr
 
 NAMES, SIGMA, DRAWS = ("barbara", "boat", "house"), 20, 3
 # By method, rank, and whether the dictionary is Barbara's. The last figure corrects a misprint.

@@ -11,9 +11,9 @@ from common import Repeated, header, read, row, tasks
 from scipy import ndimage
 
 import sepviewer as sv
-from sepviewer.gui.application import start_application
+from sepviewer.gui.app.application import start_application
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 application = start_application()
 
 import driving  # noqa: E402
@@ -21,9 +21,9 @@ from PySide6.QtCore import Qt, QTimer  # noqa: E402
 from PySide6.QtTest import QTest  # noqa: E402
 
 from sepviewer.data.strokes import Strokes  # noqa: E402
-from sepviewer.gui.opening import new_document  # noqa: E402
-from sepviewer.gui.window import MainWindow  # noqa: E402
-from sepviewer.workflows.labels import as_strokes  # noqa: E402
+from sepviewer.gui.actions.open_images import new_document  # noqa: E402
+from sepviewer.gui.app.window import MainWindow  # noqa: E402
+from sepviewer.images.labels import as_strokes  # noqa: E402
 
 
 class Stalls:

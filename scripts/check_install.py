@@ -16,7 +16,7 @@ import sys
 from PySide6.QtCore import QTimer
 import sepviewer
 from sepviewer.__main__ import main
-from sepviewer.gui.application import start_application
+from sepviewer.gui.app.application import start_application
 
 application, clicked = start_application(), []
 assert "site-packages" in sepviewer.__file__ and not application.windowIcon().pixmap(32).isNull()

@@ -11,7 +11,7 @@ from scipy import ndimage
 from skimage import data, transform
 
 import sepviewer as sv
-from sepviewer.core.phantoms import neuron
+from sepviewer.kernels.synthetic import neuron
 
 FOLDER = Path(__file__).parents[1] / "resources" / "banks"
 

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage
 from skimage import data, filters, morphology
 
-from sepviewer.core.phantoms import paint_strokes
+from sepviewer.kernels.synthetic import paint_strokes
 
 if __name__ == "__main__":
     retina = data.retina()

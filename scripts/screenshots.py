@@ -7,10 +7,10 @@ from pathlib import Path
 from unittest import mock
 
 import sepviewer as sv
-from sepviewer.gui.application import start_application
+from sepviewer.gui.app.application import start_application
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path.insert(0, str(ROOT / "tests" / "support"))
 application = start_application()
 
 import driving  # noqa: E402
@@ -19,7 +19,7 @@ from driving import choose, click, go_to, settle, type_into  # noqa: E402
 from PIL import Image  # noqa: E402
 from PySide6.QtWidgets import QFileDialog  # noqa: E402
 
-from sepviewer.gui.window import MainWindow  # noqa: E402
+from sepviewer.gui.app.window import MainWindow  # noqa: E402
 
 
 def shoot(window, name):

@@ -14,7 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if missing := [word for word in words if not Path(word).exists()]:
         return cli.refuse(f"{missing[0]} is neither a file nor a command; see sepviewer --help.")
 
-    from sepviewer.gui.application import run_window
+    from sepviewer.gui.app.application import run_window
 
     return run_window([Path(word) for word in words])
 

@@ -12,7 +12,7 @@ import sepviewer
 
 USE_A_KERNEL = """
 import numpy as np
-from sepviewer.core.patches import gather
+from sepviewer.denoising.core.patches import gather
 gather(np.ones(4, "f4"), np.uint64(0), np.zeros(2, "u8"), np.ones(2, "f4"))
 print(len(gather.stats.cache_hits))
 """
@@ -23,7 +23,7 @@ def loads_from_cache(tmp_path):
     """Runs a copy of the package whose `__pycache__` is a file, which stops even root."""
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(sepviewer.__file__).parent, tmp_path / "sepviewer", ignore=ignored)
-    (tmp_path / "sepviewer/core/__pycache__").touch()
+    (tmp_path / "sepviewer/denoising/core/__pycache__").touch()
     settings = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     settings["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     command = [sys.executable, "-c", USE_A_KERNEL]
@@ -32,9 +32,10 @@ def loads_from_cache(tmp_path):
 
 def test_a_read_only_install_caches_its_kernels_until_any_changes(loads_from_cache, tmp_path):
     assert (loads_from_cache(), loads_from_cache()) == (0, 1)
-    with (tmp_path / "sepviewer/core/simd.py").open("a") as file:
-        file.write("# an upgrade\n")
-    assert loads_from_cache() == 0
+    for module in ("kernels/simd.py", "measuring/core/skeleton/thinning.py"):
+        with (tmp_path / "sepviewer" / module).open("a") as file:
+            file.write("# an upgrade\n")
+        assert loads_from_cache() == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a test move the user's cache")

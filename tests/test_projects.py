@@ -15,10 +15,11 @@ from hypothesis import strategies as st
 from pictures import discs, pixels_of
 
 import sepviewer as sv
+from sepviewer.banks.separation import SeparateSettings
 from sepviewer.data.measuring import MeasureSettings
 from sepviewer.data.strokes import Strokes
-from sepviewer.workflows.images import with_axes
-from sepviewer.workflows.project import (
+from sepviewer.images.files import with_axes
+from sepviewer.project import (
     Painted,
     Project,
     fingerprint_of,
@@ -26,8 +27,7 @@ from sepviewer.workflows.project import (
     relink,
     save_project,
 )
-from sepviewer.workflows.recipe import TrainSettings
-from sepviewer.workflows.separation import SeparateSettings
+from sepviewer.segmentation.settings import TrainSettings
 
 CLASSES = (sv.PixelClass(1, "=1+1", "#000001"), sv.PixelClass(3, "细胞", "#00ff00"))
 STORED = Path(__file__).parent / "stored"

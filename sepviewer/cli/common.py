@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import sepviewer as sv
 from sepviewer.data.errors import SepviewerError
-from sepviewer.workflows.progress import Progress
+from sepviewer.execution.progress import Progress
 
 if TYPE_CHECKING:
+    from sepviewer.batch.pairing import Pair
     from sepviewer.data.model import ModelRecord
-    from sepviewer.workflows.pairing import Pair
 
 Settings = TypeVar("Settings")
 BANK_HELP = "a file; 2d or 3d for a built-in bank; or gabor, leung-malik or gaussian-derivative"
@@ -60,7 +60,7 @@ def announce(lines: Sequence[str]) -> None:
 
 
 def announce_groups(pairs: Sequence["Pair"]) -> None:
-    from sepviewer.workflows.channel_groups import describe_groups
+    from sepviewer.images.channel_groups import describe_groups
 
     announce(describe_groups({pair.image: pair.files for pair in pairs}, ()))
 
@@ -82,7 +82,7 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, what: str, require
 
 def check_output(options: argparse.Namespace, *inputs: Path | None) -> None:
     """Refuse before the work is done, not after."""
-    from sepviewer.io.bank_text import epfl_names, is_epfl
+    from sepviewer.io.banks.text import epfl_names, is_epfl
 
     if path := options.output:
         for target in epfl_names(path) if is_epfl(path) else [path]:
@@ -135,10 +135,10 @@ def open_labelled(
     options: argparse.Namespace, *others: Path | None, model: "ModelRecord | None" = None
 ) -> tuple[list[Any], Any]:
     """The images, and their labels as keywords of `train`, once the output is known to be free."""
+    from sepviewer.batch.pairing import pair_each_image
+    from sepviewer.batch.paths import mask_paths
+    from sepviewer.images.ilastik import ilastik_strokes
     from sepviewer.io.ilastik import is_ilastik
-    from sepviewer.workflows.batch_files import mask_paths
-    from sepviewer.workflows.ilastik import ilastik_strokes
-    from sepviewer.workflows.pairing import pair_each_image
 
     role, given = ("masks", options.masks) if options.masks else ("strokes", options.labels)
     check_output(options, *mask_paths([*options.images, *given, *(options.within or ())]), *others)
@@ -206,7 +206,7 @@ def add_bank_options(parser: argparse.ArgumentParser) -> None:
 
 
 def open_bank(options: argparse.Namespace) -> "sv.FilterBank | sv.SeparableBank":
-    from sepviewer.workflows.banks import GENERATORS, builtin_bank
+    from sepviewer.banks.library import GENERATORS, builtin_bank
 
     name = str(options.bank)
     if name in ("2d", "3d"):
@@ -230,7 +230,7 @@ def progress_bar(label: str) -> Iterator[Progress]:
     import rich.console
     import rich.progress
 
-    from sepviewer.workflows.warming import watching_compiler
+    from sepviewer.precompile import watching_compiler
 
     with rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task(label, total=1)

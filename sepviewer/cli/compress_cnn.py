@@ -21,18 +21,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
-    from sepviewer.io import weights
+    from sepviewer.banks.cnn_compression import separate_weights
+    from sepviewer.io.banks import torch_weights
     from sepviewer.io.files import check_suffix
-    from sepviewer.workflows.cnn import separate_weights
 
     common.check_output(options, options.weights)
     if options.output:
-        check_suffix(options.output, weights.SUFFIXES)
-    rank, tensors = options.rank and _ranks(options.rank), weights.read_weights(options.weights)
+        check_suffix(options.output, torch_weights.SUFFIXES)
+    rank, tensors = (
+        options.rank and _ranks(options.rank),
+        torch_weights.read_weights(options.weights),
+    )
     with common.progress_bar("Separating") as progress:
         new, found = separate_weights(tensors, rank, options.error, options.dense, progress)
     if options.output:
-        weights.write_weights(options.output, new)
+        torch_weights.write_weights(options.output, new)
     layers = {
         name: {"rank": own.rank, "error": own.error, "cost": own.cost}
         for name, own in found.items()

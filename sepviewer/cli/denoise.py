@@ -5,12 +5,12 @@ import dataclasses
 from pathlib import Path
 
 import sepviewer as sv
-from sepviewer.cli import batches, common
+from sepviewer.cli import batch_options, common
 from sepviewer.data.errors import SepviewerError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    batches.add_arguments(parser)
+    batch_options.add_arguments(parser)
     parser.add_argument("--sigma", type=float, help="of even noise; default: estimate the noise")
     parser.add_argument("--strength", type=float, help="times the noise; default: 1")
     parser.add_argument("--method", help="grouped (default), or ksvd as in the thesis")
@@ -37,14 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
-    from sepviewer.io.banks import WRITTEN
+    from sepviewer.batch.paths import image_paths
+    from sepviewer.batch.series import BatchSettings
+    from sepviewer.denoising.denoiser import Denoiser
+    from sepviewer.denoising.preview import psnr_by_rank
+    from sepviewer.io.banks.files import WRITTEN
     from sepviewer.io.files import check_suffix
     from sepviewer.io.projects import read_project
-    from sepviewer.workflows.batch_files import image_paths
-    from sepviewer.workflows.batch_series import BatchSettings
-    from sepviewer.workflows.denoising import Denoiser
-    from sepviewer.workflows.denoising_views import psnr_by_rank
-    from sepviewer.workflows.project import ProjectEdits
+    from sepviewer.project import ProjectEdits
 
     names = (entry.name for entry in dataclasses.fields(sv.Denoise))
     changes = {name: value for name in names if (value := getattr(options, name, None)) is not None}
@@ -78,5 +78,5 @@ def run(options: argparse.Namespace) -> common.Report:
             if target:
                 sv.write_bank(target, first.study(0, 0).dictionary(options.threads, progress))
                 lines.append(f"Saved {target}")
-    report = batches.run(settings, common.given(options, BatchSettings), options, "Denoising")
+    report = batch_options.run(settings, common.given(options, BatchSettings), options, "Denoising")
     return common.Report({**report.data, **facts}, lines + report.lines, report.errors)

@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Report:
-    from sepviewer.workflows.channel_groups import AUTO, describe_groups, group_files
-    from sepviewer.workflows.description import describe_file
+    from sepviewer.images.channel_groups import AUTO, describe_groups, group_files
+    from sepviewer.info import describe_file
 
     found = [describe_file(path, options.series, **corrections(options)) for path in options.files]
     lines = [line for entry in found for line in entry.lines()]

@@ -28,9 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
-    from sepviewer.io.banks import WRITTEN
+    from sepviewer.banks.learning import LearnSettings
+    from sepviewer.io.banks.files import WRITTEN
     from sepviewer.io.files import check_suffix
-    from sepviewer.workflows.learning import LearnSettings
 
     settings = common.given(options, LearnSettings)
     common.check_output(options, *options.images)

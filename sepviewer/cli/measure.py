@@ -92,10 +92,10 @@ def settings_of(
 
 
 def run(options: argparse.Namespace) -> common.Report:
+    from sepviewer.batch.pairing import Pair, pair_files
+    from sepviewer.batch.paths import mask_paths
+    from sepviewer.batch.table_spool import Ledger
     from sepviewer.io.projects import read_project
-    from sepviewer.workflows.batch_files import mask_paths
-    from sepviewer.workflows.ledger import Ledger
-    from sepviewer.workflows.pairing import Pair, pair_files
 
     if options.images:
         pairs = pair_files(options.masks, options.images, options.in_order, options.channel_files)
@@ -148,9 +148,9 @@ def _meanings(
     options: argparse.Namespace, masks: list[Path], errors: list[str], progress: "sv.Progress"
 ) -> tuple[dict[Path, list[Any]], list[str]]:
     """What each series of each mask means, decided for all together. A bad file has none."""
-    from sepviewer.workflows.budget import Budget
-    from sepviewer.workflows.label_source import LabelSource, meanings_of
-    from sepviewer.workflows.measuring import kind_of
+    from sepviewer.execution.budget import Budget
+    from sepviewer.images.label_source import LabelSource, meanings_of
+    from sepviewer.measuring.measure import kind_of
 
     surveys: dict[Path, list[Any]] = {path: [] for path in masks}
     budget = Budget(options.threads, options.memory)
@@ -171,7 +171,7 @@ def _meanings(
 def _check(options: argparse.Namespace, masks: list[Path], images: list[Any]) -> None:
     from sepviewer.io.projects import is_project
     from sepviewer.io.tables import table_files
-    from sepviewer.workflows.measurement import TABLES
+    from sepviewer.measuring.result import TABLES
 
     if options.project and not is_project(options.project):
         raise SepviewerError(f"{options.project} is not named as a project.")

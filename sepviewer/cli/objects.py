@@ -52,9 +52,9 @@ def _describe(sorter: "sv.Sorter", options: argparse.Namespace) -> tuple[dict[st
 
 
 def _sort(sorter: "sv.Sorter", options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+    from sepviewer.batch.paths import mask_paths
     from sepviewer.io.tables import write_table
-    from sepviewer.workflows.batch_files import mask_paths
-    from sepviewer.workflows.sorter_files import sort_pictures
+    from sepviewer.object_classes.files import sort_pictures
 
     with common.progress_bar("Sorting") as progress:
         table = sort_pictures(sorter, mask_paths(options.images), progress)

@@ -4,13 +4,13 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from sepviewer.cli import batches, common, measure
+from sepviewer.cli import batch_options, common, measure
 from sepviewer.data.errors import SepviewerError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
-    batches.add_arguments(parser)
+    batch_options.add_arguments(parser)
     parser.add_argument(
         "--probabilities", action="store_true", help="write a channel per class, not class numbers"
     )
@@ -26,9 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
+    from sepviewer.batch.series import BatchSettings
     from sepviewer.io.projects import is_project, read_project
-    from sepviewer.workflows.batch_series import BatchSettings
-    from sepviewer.workflows.project import ProjectEdits
+    from sepviewer.project import ProjectEdits
 
     project = read_project(options.model) if is_project(options.model) else None
     model = common.open_model(options, project.model if project else None)
@@ -39,5 +39,5 @@ def run(options: argparse.Namespace) -> common.Report:
     choices["edits"] = project and ProjectEdits.stored(project.images, chosen or project.measuring)
     settings = common.given(argparse.Namespace(**choices), BatchSettings)
     device = (options.device or "auto") if options.scheduler else model.device(options.device)
-    report = batches.run(model, settings, options, "Segmenting")
+    report = batch_options.run(model, settings, options, "Segmenting")
     return dataclasses.replace(report, data={**report.data, "device": device})

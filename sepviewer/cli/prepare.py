@@ -11,17 +11,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
-    from sepviewer.workflows import warming
+    from sepviewer import precompile
 
     start, counts = time.perf_counter(), [0]
     with common.progress_bar("Preparing") as progress:
 
         def compiled(count: int) -> None:
             counts.append(count + 1)
-            progress(min(1, count / warming.KERNELS_IN_ALL))
+            progress(min(1, count / precompile.KERNELS_IN_ALL))
 
-        with warming.watching_compiler(compiled):
-            warming.warm_the_rest(progress)
+        with precompile.watching_compiler(compiled):
+            precompile.warm_the_rest(progress)
     seconds = time.perf_counter() - start
     done = f"Compiled {counts[-1]} functions in {seconds:.0f} s." if counts[-1] else "All is ready."
     return common.Report({"compiled": counts[-1], "seconds": seconds}, [done])

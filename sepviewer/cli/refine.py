@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
-    from sepviewer.workflows.labels import labels_as_strokes
-    from sepviewer.workflows.model import check_model_name
-    from sepviewer.workflows.refining import refining
+    from sepviewer.images.labels import labels_as_strokes
+    from sepviewer.refining.refine import refining
+    from sepviewer.segmentation.model import check_model_name
 
     check_model_name(options.output)
     model, last = sv.load_model(options.model), None

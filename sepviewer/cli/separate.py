@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
-    from sepviewer.workflows.separation import SeparateSettings
+    from sepviewer.banks.separation import SeparateSettings
 
     common.check_output(options, options.bank)
     bank = common.open_bank(options)

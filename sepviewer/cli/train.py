@@ -42,8 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> common.Report:
-    from sepviewer.workflows.recipe import TrainSettings
-    from sepviewer.workflows.separation import SeparateSettings
+    from sepviewer.banks.separation import SeparateSettings
+    from sepviewer.segmentation.settings import TrainSettings
 
     images, labels = common.open_labelled(options, options.bank)
     bank = options.bank and common.open_bank(options)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sepviewer.data.classifiers import Context, Decide, Head
+from sepviewer.data.cnn import Blend, Stack
 from sepviewer.data.denoising import Denoise
-from sepviewer.data.heads import Context, Decide, Head
+from sepviewer.data.features import FeatureStage, Normalise, Resample, require
 from sepviewer.data.image import MAX_CHANNELS, PixelClass
-from sepviewer.data.stack import Blend, Stack
-from sepviewer.data.stages import FeatureStage, Normalise, Resample, require
 
 MAX_FEATURES = 8192
 

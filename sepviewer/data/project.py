@@ -9,10 +9,10 @@ from sepviewer.data.arrays import Array
 from sepviewer.data.bank import Separation
 from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.examples import Example, SorterRecord
 from sepviewer.data.image import PixelClass, Spacing
 from sepviewer.data.measuring import Corrections, MeasureSettings, Place
 from sepviewer.data.model import ModelRecord
+from sepviewer.data.object_classes import Example, SorterRecord
 from sepviewer.data.strokes import CELL, Strokes
 
 Display = tuple[tuple[float, float, bool], ...]

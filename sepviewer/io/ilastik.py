@@ -12,7 +12,7 @@ from sepviewer.data.arrays import Array, as_tczyx
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import PixelClass
 from sepviewer.io.files import reading
-from sepviewer.io.hdf5 import open_file
+from sepviewer.io.images.readers.hdf5 import open_file
 
 SUFFIX = ".ilp"
 _MOST_BLOCK_VOXELS = 2**28

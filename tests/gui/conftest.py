@@ -5,8 +5,8 @@ from driving import messages, own_folders, pause, settle
 from PySide6.QtWidgets import QFileDialog
 
 import sepviewer as sv
-from sepviewer.gui.application import start_application
-from sepviewer.gui.window import MainWindow
+from sepviewer.gui.app.application import start_application
+from sepviewer.gui.app.window import MainWindow
 
 
 @pytest.fixture(scope="session")

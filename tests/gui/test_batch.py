@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QFileDialog
 
 import sepviewer as sv
 from sepviewer.__main__ import main
-from sepviewer.workflows.labels import strokes_image
+from sepviewer.images.labels import strokes_image
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import sepviewer as sv
 from sepviewer.__main__ import main
-from sepviewer.workflows.labels import as_strokes
+from sepviewer.images.labels import as_strokes
 
 TRUTH = discs((150, 200), count=25)[1]
 CLEAN = 5 + 40 * ndimage.gaussian_filter(TRUTH * 1.0, 1)

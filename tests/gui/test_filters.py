@@ -22,8 +22,8 @@ from driving import (
 from pictures import discs
 
 import sepviewer as sv
-from sepviewer.gui.views.bank_chooser import BankChooser
-from sepviewer.workflows.bank_curves import knee
+from sepviewer.banks.rank_curves import knee
+from sepviewer.gui.steps.filters.bank_chooser import BankChooser
 
 
 @pytest.fixture

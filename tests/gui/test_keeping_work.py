@@ -14,9 +14,9 @@ from PySide6.QtTest import QTest
 
 import sepviewer as sv
 from sepviewer.__main__ import main
-from sepviewer.gui.records import Refinement
-from sepviewer.workflows.labels import as_strokes
-from sepviewer.workflows.refining import refining
+from sepviewer.gui.base.document import Refinement
+from sepviewer.images.labels import as_strokes
+from sepviewer.refining.refine import refining
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pictures import f_measure
 from scipy import ndimage
 
 import sepviewer as sv
-from sepviewer.workflows.samples import neuron_sample
+from sepviewer.images.samples import neuron_sample
 
 
 def runs_in(region, rng, count):

@@ -24,8 +24,8 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog
 
 import sepviewer as sv
-from sepviewer.gui.records import ObjectTool
-from sepviewer.workflows.labels import as_strokes
+from sepviewer.gui.base.document import ObjectTool
+from sepviewer.images.labels import as_strokes
 
 
 def click_at(window, *voxel):

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFileDialog
 
 import sepviewer as sv
 from sepviewer.__main__ import main
-from sepviewer.gui.grouping import GroupingDialog
+from sepviewer.gui.actions.grouping import GroupingDialog
 
 
 @pytest.fixture

@@ -17,8 +17,8 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
 import sepviewer as sv
-from sepviewer.gui.opening import new_document
-from sepviewer.gui.records import Tool
+from sepviewer.gui.actions.open_images import new_document
+from sepviewer.gui.base.document import Tool
 
 SQUARE = np.zeros((64, 64), bool)
 SQUARE[20:44, 20:44] = True

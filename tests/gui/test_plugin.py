@@ -10,7 +10,7 @@ from PySide6.QtCore import QPointF
 from scipy import ndimage
 
 import sepviewer as sv
-from sepviewer.workflows.samples import neuron_sample
+from sepviewer.images.samples import neuron_sample
 
 
 @pytest.fixture

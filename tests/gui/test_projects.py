@@ -5,7 +5,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 import sepviewer as sv
-from sepviewer.gui.window import MainWindow
+from sepviewer.gui.app.window import MainWindow
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pictures import sparse_strokes
 from safetensors.torch import save_file
 
 import sepviewer as sv
-from sepviewer.workflows.labels import as_strokes
+from sepviewer.images.labels import as_strokes
 
 
 def test_refine_stop_compare_save_and_paint_on(window, open_image, scene, answer, tmp_path):

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QApplication
 from superqt import QDoubleRangeSlider
 
 import sepviewer as sv
-from sepviewer.gui.jobs import JobRunner
+from sepviewer.gui.base.jobs import JobRunner
 
 STACK = np.arange(5 * 32 * 48, dtype=np.uint16).reshape(5, 32, 48)
 
@@ -90,7 +90,7 @@ CLOSING = """
 import sys
 from PySide6.QtCore import QTimer
 from sepviewer.__main__ import main
-from sepviewer.gui.application import start_application
+from sepviewer.gui.app.application import start_application
 
 application = start_application()
 

@@ -9,10 +9,13 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 from sepviewer.data.arrays import whole
 from sepviewer.data.strokes import Strokes
-from sepviewer.gui import dialogs
-from sepviewer.gui.jobs import JobRunner
-from sepviewer.gui.live import LiveSegmentation
-from sepviewer.gui.opening import new_document
+from sepviewer.gui.actions.import_export import Results
+from sepviewer.gui.actions.open_images import new_document
+from sepviewer.gui.base import dialogs
+from sepviewer.gui.base.document import Document, Tool
+from sepviewer.gui.base.jobs import JobRunner
+from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.canvas.colours import fixed_colours, overlay_colours
 from sepviewer.gui.plugin.layers import (
     STROKES_KEY,
     PaintableStrokes,
@@ -20,11 +23,8 @@ from sepviewer.gui.plugin.layers import (
     placement_of,
     same_grid,
 )
-from sepviewer.gui.records import Document, Tool
-from sepviewer.gui.results import Results
-from sepviewer.gui.state import Workspace
-from sepviewer.gui.views.colours import fixed_colours, overlay_colours
-from sepviewer.workflows.viewing import View
+from sepviewer.gui.steps.segment.controller import LiveSegmentation
+from sepviewer.images.view import View
 
 _MODES = {Tool.BRUSH: "paint", Tool.ERASER: "erase", Tool.FILL: "fill", Tool.PAN: "pan_zoom"}
 

@@ -9,8 +9,8 @@ from sepviewer.data.arrays import AXES, Array, AxesView, Box, RegionArray
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, Spacing
 from sepviewer.data.strokes import Strokes
-from sepviewer.workflows.channels import LAYER_NAMES
-from sepviewer.workflows.samples import Sample, neuron_sample, retina_sample
+from sepviewer.images.channels import LAYER_NAMES
+from sepviewer.images.samples import Sample, neuron_sample, retina_sample
 
 STROKES_KEY = "sepviewer strokes"
 """In the metadata of an image layer that comes with strokes."""

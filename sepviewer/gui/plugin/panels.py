@@ -7,13 +7,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QSizePolicy, QSplitter, QVBoxLayout, QWidget
 
-from sepviewer.gui.pages.filters import FiltersPage
-from sepviewer.gui.pages.segment import SegmentPage
+from sepviewer.gui.base.controls import Choice, form
+from sepviewer.gui.base.theme import style_sheet, theme_for
 from sepviewer.gui.plugin.bridge import Bridge
-from sepviewer.gui.theme import style_sheet, theme_for
-from sepviewer.gui.views.controls import Choice, form
-from sepviewer.gui.views.page import Page
-from sepviewer.gui.views.status import StatusBar
+from sepviewer.gui.steps.filters.page import FiltersPage
+from sepviewer.gui.steps.segment.page import SegmentPage
+from sepviewer.gui.widgets.page import Page
+from sepviewer.gui.widgets.status import StatusBar
 
 _ROOM_FOR_NUMBERS = "NumberSlider QSpinBox { min-width: 96px; max-width: 96px; padding: 1px 0; }"
 

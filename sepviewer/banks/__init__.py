@@ -1,0 +1,1 @@
+"""Learning filter banks, and separating them by CP decomposition."""

@@ -1,0 +1,117 @@
+"""A separation as the Filters step shows it: galleries, errors, and one filter in detail."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sepviewer.banks.montage import Mosaic, mosaic
+from sepviewer.banks.separable import SeparableBank
+from sepviewer.data.arrays import Array
+from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.image import Image
+from sepviewer.kernels.fft_convolution import Spectra
+from sepviewer.kernels.padding import mirror, mirrored_part
+
+_PATCH = 320
+
+
+@dataclass(frozen=True, eq=False)
+class BankReport:
+    """`errors` is each filter's relative error; `history` the solver's (sweeps, error) so far."""
+
+    bank: FilterBank
+    separable: SeparableBank
+    reconstruction: Array
+    errors: Array
+    galleries: dict[str, Mosaic]
+    history: tuple[tuple[int, float], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class FilterReport:
+    """One filter, as it is (`dense`) and as the separable filters give it.
+
+    `profiles` has a (dense, separable) pair for each axis, through the filter's strongest tap.
+    `responses` is such a pair on a patch of the image, on a common scale from −1 to 1.
+    """
+
+    title: str
+    dense: Array
+    profiles: dict[str, tuple[Array, Array]]
+    weights: Array
+    responses: tuple[Array, Array] | None
+
+
+def report_bank(
+    bank: FilterBank, found: Separation, history: tuple[tuple[int, float], ...]
+) -> BankReport:
+    separable = SeparableBank.of(found)
+    rebuilt = separable.reconstruct().filters
+    residual = bank.filters - rebuilt
+    sizes = [
+        np.linalg.norm(a.reshape(len(a), -1).astype(float), axis=1)
+        for a in (residual, bank.filters)
+    ]
+    galleries = {
+        "Separable": mosaic(separable.filters),
+        "Reconstructed": mosaic(rebuilt, bank.filters),
+        "Residual": mosaic(residual, bank.filters),
+    }
+    errors = np.divide(*sizes, out=np.zeros(len(bank)), where=sizes[1] > 0)  # type: ignore[call-overload]
+    return BankReport(bank, separable, rebuilt, errors, galleries, history)
+
+
+def report_filter(
+    report: BankReport,
+    index: int,
+    is_separable: bool,
+    place: tuple[Image, int, int, tuple[int, ...]] | None,
+) -> FilterReport:
+    """Describe a filter of the bank or a separable one. `place` is (image, t, channel, zyx)."""
+    separable = report.separable
+    if is_separable:
+        dense = rebuilt = separable.filters[index]
+        mixture, weights = np.eye(separable.rank)[index], separable.weights[:, index]
+        share = np.linalg.norm(weights) / (np.linalg.norm(separable.weights) or 1)
+        title = f"Separable filter {index + 1}: {share**2:.0%} of the mixing weight"
+    else:
+        dense, rebuilt = report.bank.filters[index], report.reconstruction[index]
+        mixture = weights = separable.weights[index]
+        title = f"Filter {index + 1}: error {report.errors[index]:.0%}"
+    peak = np.unravel_index(abs(dense).argmax(), dense.shape)
+    profiles = {}
+    for axis, name in enumerate("zyx"[-dense.ndim :]):
+        line = (*peak[:axis], slice(None), *peak[axis + 1 :])
+        profiles[name] = dense[line], rebuilt[line]
+    responses = _responses(dense, separable, mixture, *place) if place else None
+    return FilterReport(title, dense, profiles, weights, responses)
+
+
+def as_volume(taps: Array, name: str) -> Image:
+    """A 3D filter as two channels: its positive and its negative part."""
+    parts = np.stack([taps, -taps]).clip(0) / (abs(taps).max() or 1)
+    return Image.from_array(parts.astype(np.float32), "CZYX", name=name)
+
+
+def _responses(
+    dense: Array,
+    separable: SeparableBank,
+    mixture: Array,
+    image: Image,
+    frame: int,
+    channel: int,
+    centre: tuple[int, ...],
+) -> tuple[Array, Array]:
+    shape, taps = image.volume_shape, (1, *dense.shape)[-3:]
+    sides = np.minimum((1, _PATCH, _PATCH), shape)
+    starts = np.clip(centre - sides // 2, 0, shape - sides) - np.subtract(taps, 1) // 2
+    box = tuple(map(slice, starts.tolist(), (starts + sides + taps - 1).tolist()))
+    part = np.asarray(image.data[frame, channel, *mirrored_part(box, shape)], np.float32)
+    block = mirror(np.where(np.isfinite(part), part, 0), box, shape)
+    block = (block - block.mean()) / (np.ptp(block) or 1)
+    (exact,) = next(Spectra(dense[None], block.shape).convolve(block))
+    inner = (slice((n - 1) // 2, (n - 1) // 2 + side) for n, side in zip(taps, sides, strict=True))
+    each = separable.apply(Image.from_array(block, "ZYX"))[:, 0, 0][(slice(None), *inner)]
+    (mixed,) = np.tensordot(mixture, each, 1)
+    scale = np.quantile(abs(exact), 0.995) or abs(exact).max() or 1
+    return exact / scale, mixed / scale

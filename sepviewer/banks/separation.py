@@ -1,0 +1,142 @@
+"""Separating a bank, by any of the thesis's methods."""
+
+import functools
+import numbers
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sepviewer.banks.core import cp
+from sepviewer.banks.core.cp_gradient import descend
+from sepviewer.banks.core.nuclear_norm import combine
+from sepviewer.banks.separable import SeparableBank
+from sepviewer.data.arrays import describe_shape
+from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.errors import SepviewerError
+from sepviewer.execution.progress import Progress
+
+MAX_RANK = 256
+METHODS = ("als", "gradient", "sep-comb")
+DEFAULT_RANKS = {2: 25, 3: 16}
+
+Bank = FilterBank | Separation
+Solver = cp.Sweeps | cp.Estimate
+
+
+@dataclass(frozen=True)
+class SeparateSettings:
+    """What `separate` takes. With the bank, these fix the result.
+
+    `rank` is by default 25 in 2D and 16 in 3D, or a separable bank's own. `sparsity` goes from 0
+    to 1, at which 85 % of the taps are zero. `emphasis` weighs the ℓ1 penalty of each spatial
+    factor and, last, of the mixing weights. `ridge` keeps components from diverging. A method
+    stops once rounds of its steps lower the error by less than `tolerance`.
+    """
+
+    rank: int | None = None
+    sparsity: float = 0.0
+    method: str = "als"
+    emphasis: tuple[float, ...] | None = None
+    ridge: float = cp.RIDGE
+    tolerance: float = cp.TOLERANCE
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.sparsity <= 1:
+            raise SepviewerError(f"Sparsity goes from 0 to 1, not {self.sparsity}.")
+        if self.method not in METHODS:
+            raise SepviewerError(f"The method is one of {', '.join(METHODS)}, not {self.method!r}.")
+        if not (0 <= self.ridge <= 1 and 0 <= self.tolerance <= 1 and self.seed >= 0):
+            raise SepviewerError("The ridge and tolerance go from 0 to 1, and a seed from 0 up.")
+        if self.emphasis is not None:
+            object.__setattr__(self, "emphasis", tuple(self.emphasis))
+
+    def rank_for(self, bank: Bank) -> int:
+        most = highest_rank(bank)
+        if self.rank is None:
+            own = bank.rank if isinstance(bank, Separation) else DEFAULT_RANKS[len(bank.size)]
+            return min(own, most)
+        if not isinstance(self.rank, numbers.Integral) or not 1 <= self.rank <= most:
+            raise SepviewerError(
+                f"The rank of a {describe_shape(bank.shape)} bank is a whole number "
+                f"from 1 to {most}, not {self.rank}."
+            )
+        return int(self.rank)
+
+    def emphasis_for(self, bank: Bank) -> tuple[float, ...]:
+        # The thesis penalises the mixing weights half as much as the filters.
+        weights = self.emphasis or (1.0,) * len(bank.size) + (0.5,)
+        weights = weights[-len(bank.shape) :] if len(weights) == 4 else weights  # z is optional
+        if len(weights) != len(bank.shape) or not (min(weights) >= 0 < max(weights) < np.inf):
+            raise SepviewerError(
+                f"This bank takes {len(bank.shape)} factor weights, one for each axis and one for "
+                f"the mixing, none negative and not all zero; {weights} does not fit."
+            )
+        return weights
+
+
+def highest_rank(bank: Bank) -> int:
+    own = bank.rank if isinstance(bank, Separation) else 1
+    return max(own, min(cp.highest_rank(bank.shape), MAX_RANK))
+
+
+def as_dense(bank: Bank) -> FilterBank:
+    return SeparableBank.of(bank).reconstruct() if isinstance(bank, Separation) else bank
+
+
+def separate(
+    bank: Any,
+    rank: int | None = None,
+    sparsity: float = 0.0,
+    *,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> SeparableBank:
+    """Approximate a bank by `rank` separable filters that all its filters share.
+
+    The other keywords are those of `SeparateSettings`.
+    """
+    progress = progress or Progress()
+    bank = bank if isinstance(bank, Bank) else FilterBank(bank)
+    for solver in iterate(bank, SeparateSettings(rank, sparsity, **settings)):
+        progress(solver.sweeps / (solver.sweeps + 200))  # the number of sweeps is open
+    return SeparableBank.of(solver.separation())
+
+
+def iterate(
+    bank: Bank, settings: SeparateSettings, start: Separation | None = None
+) -> Iterator[Solver]:
+    """Yield the solver as it improves. Without a `start` for ALS, it ends where `separate` does."""
+    rank, emphasis = settings.rank_for(bank), settings.emphasis_for(bank)
+    filters, rng = as_dense(bank).filters, np.random.default_rng(settings.seed)
+    steps: Iterable[Solver]
+    if isinstance(bank, Separation) and rank == bank.rank:
+        steps = [cp.Estimate(0, Separation(bank.factors, bank.weights, 0.0))]
+    elif settings.method == "gradient":
+        steps = descend(filters, rank, rng, settings.ridge, settings.tolerance)
+    elif settings.method == "sep-comb":
+        steps = combine(filters, rank, rng, settings.ridge)
+    else:
+        steps = cp.alternate(filters, rank, rng, settings.ridge, settings.tolerance, start)
+    for solver in steps:
+        yield solver
+    if settings.sparsity:
+        sparse = cp.Sweeps(filters, rank, rng, solver.separation(), solver.sweeps)
+        yield from sparse.sparsify(settings.ridge, settings.sparsity, emphasis)
+
+
+@functools.lru_cache(maxsize=8)
+def _remembered(bank: Bank, settings: SeparateSettings) -> list[SeparableBank]:
+    return []
+
+
+def settled(
+    bank: Bank, settings: SeparateSettings, progress: Progress | None = None
+) -> SeparableBank:
+    """`separate`, remembered, so that training again does not separate again."""
+    slot = _remembered(bank, settings)
+    if not slot:
+        slot.append(separate(bank, **vars(settings), progress=progress))
+    return slot[0]

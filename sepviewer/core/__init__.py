@@ -1,1 +1,0 @@
-"""Numerics: arrays in, arrays out. No files, no threads, no Qt."""

@@ -1,0 +1,1 @@
+"""Threads, memory budgets, progress and cancelling."""

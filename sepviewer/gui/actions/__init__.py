@@ -1,0 +1,1 @@
+"""Opening and saving, from the menus and the steps alike."""

@@ -1,0 +1,49 @@
+"""The layout and the tools' settings, kept from one run to the next."""
+
+from PySide6.QtCore import QByteArray
+from PySide6.QtWidgets import QMainWindow
+
+from sepviewer.gui.base import dialogs
+from sepviewer.gui.base.controls import Choice, Fold
+from sepviewer.gui.base.workspace import MOST_BRUSH, Workspace
+from sepviewer.gui.widgets.page import Page
+
+
+def remember(window: QMainWindow, state: Workspace) -> None:
+    stored = dialogs.preferences()
+    stored.setValue("geometry", window.saveGeometry())
+    for key, value in _numbers(window, state).items():
+        stored.setValue(key, value)
+
+
+def recall(window: QMainWindow, state: Workspace) -> None:
+    stored = dialogs.preferences()
+    window.restoreGeometry(stored.value("geometry", QByteArray(), QByteArray))  # type: ignore[arg-type]
+    found: dict[str, int] = {
+        key: stored.value(key, value, int)  # type: ignore[misc]
+        for key, value in _numbers(window, state).items()
+    }
+    state.brush_size = min(max(found["brush"], 1), MOST_BRUSH)
+    state.opacity = min(max(found["opacity"], 0), 100) / 100
+    for page in window.findChildren(Page):
+        page.panel_share = min(max(found[f"{page.title}/panel"], 10), 90) / 100
+        for key, widget in _controls(page).items():
+            if isinstance(widget, Fold):
+                widget.heading.setChecked(bool(found[key]))
+            elif 0 <= found[key] < widget.count():
+                widget.setCurrentIndex(found[key])
+
+
+def _controls(page: Page) -> dict[str, Fold | Choice]:
+    folds = {fold.heading.text(): fold for fold in page.findChildren(Fold)}
+    return {f"{page.title}/{name}": widget for name, widget in (folds | page.remembered).items()}
+
+
+def _numbers(window: QMainWindow, state: Workspace) -> dict[str, int]:
+    numbers = {"brush": state.brush_size, "opacity": round(100 * state.opacity)}
+    for page in window.findChildren(Page):
+        numbers[f"{page.title}/panel"] = round(100 * page.panel_share)
+        for key, widget in _controls(page).items():
+            is_fold = isinstance(widget, Fold)
+            numbers[key] = int(widget.heading.isChecked() if is_fold else widget.currentIndex())  # type: ignore[union-attr]
+    return numbers

@@ -1,0 +1,1 @@
+"""The napari canvas, and the pointer on it."""

@@ -1,1 +1,0 @@
-"""One module for each step. Pages share the workspace, and never call each other."""

@@ -1,0 +1,164 @@
+"""Keeps the measurements in step with the mask, and the objects' classes with their examples."""
+
+import math
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QObject, QTimer
+
+from sepviewer.data.errors import Cancelled, SepviewerError
+from sepviewer.data.object_classes import Example, Portraits
+from sepviewer.execution.budget import Budget
+from sepviewer.gui.actions.import_export import Results
+from sepviewer.gui.base.document import Document
+from sepviewer.gui.base.jobs import Job, JobRunner
+from sepviewer.gui.base.workspace import Workspace
+from sepviewer.measuring.labelling import Finder, Found
+from sepviewer.measuring.masks import Mask, paintable, read_mask
+from sepviewer.measuring.measure import measure_mask
+from sepviewer.measuring.result import Measurement
+from sepviewer.object_classes.classifier import Sorter
+from sepviewer.object_classes.crops import portrait_bytes, portraits_of
+from sepviewer.object_classes.examples import refreshed
+
+_MOST_UNASKED_VOXELS = 2**28
+_MOST_KEPT_PORTRAITS = 2**29
+
+
+class LiveObjects(QObject):
+    """It works only while a step that shows objects is open."""
+
+    def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
+        super().__init__(results)
+        self._state, self._jobs, self._results = state, jobs, results
+        self._measured: object = None
+        self._sorted: object = None
+        self._plain: Measurement | None = None
+        # Each is used by the jobs of one key, which run one at a time.
+        self._mask: tuple[object, Mask] | None = None
+        self._portraits: tuple[Measurement, Portraits | None] | None = None
+        self._soon = QTimer(self, singleShot=True)
+        self._soon.timeout.connect(self._update)
+        events = state.events
+        for signal in (events.step, events.document, events.measuring, events.sorting):
+            signal.connect(self._outdate)
+        for signal in (state.result_changed, state.image_changed, state.objects_edited):
+            signal.connect(self._outdate)
+        for signal in (events.documents, events.training):
+            signal.connect(self._outdate)
+        events.document.connect(self._on_document)
+
+    def _on_document(self) -> None:
+        """At once, so that no click meets another image's objects."""
+        self._forget()
+        self._state.chosen_centre = None
+
+    def _outdate(self) -> None:
+        self._state.objects_pending = True
+        self._soon.start(0)
+
+    def _update(self) -> None:
+        state, document = self._state, self._state.document
+        mask = document and (document.image if document.is_mask else document.result)
+        if not document or not mask or (state.training and not document.is_mask):
+            self._forget()
+            small = document and math.prod(document.image.label_shape) <= _MOST_UNASKED_VOXELS
+            ready = state.shows_objects and state.model and not state.training
+            if small and ready and not self._jobs.active("segment"):
+                self._results.segment_everything()
+            return
+        wanted = mask, document.image, document.mask_kind, state.measuring, document.corrections
+        if wanted != self._measured:
+            if not state.shows_objects:
+                self._forget()
+                return
+            if state.found and state.found.image.label_shape != document.image.label_shape:
+                self._forget()
+            self._measured = wanted
+            self._measure(document)
+        elif self._plain:
+            self._sort(document, self._plain)
+
+    def _forget(self) -> None:
+        for key in ("measure", "sort"):
+            self._jobs.cancel(key)
+        self._measured = self._sorted = self._plain = self._mask = self._portraits = None
+        self._state.show_objects(None, None)
+
+    def _measure(self, document: Document) -> None:
+        state, image = self._state, document.image
+        source: tuple[Any, Any, Any] = (
+            (image, None, document.mask_kind)
+            if document.is_mask
+            else (document.result, image, None)
+        )
+        settings, corrections, frame = state.measuring, document.corrections, document.frame
+        self._plain, state.objects_pending = None, True
+        self._jobs.cancel("sort")
+
+        def work(job: Job) -> Measurement:
+            known, budget = self._mask, Budget()
+            if not known or known[0] != source:
+                mask = paintable(read_mask(*source, budget, job.progress.part(0, 0.2)))
+                known = self._mask = source, mask
+            finder = Finder(known[1], settings, corrections, budget)
+            found = measure_mask(finder, job.progress.part(0.2, 1), None, frame, job.publish)
+            return found.with_tables()
+
+        def preview(found: Found) -> None:
+            state.previewed = found
+
+        def done(found: Measurement) -> None:
+            self._plain = found
+            self._sort(document, found)
+
+        self._jobs.submit(
+            "measure", work, done, label="Measuring", preview=preview, failed=self._fail
+        )
+
+    def _sort(self, document: Document, found: Measurement) -> None:
+        state, own = self._state, document.examples
+        others = [e for other in state.documents if other is not document for e in other.examples]
+        record = state.sorting.including(others)
+        wanted = found, state.sorting, others, own
+        if wanted == self._sorted:
+            state.objects_pending = bool(self._jobs.active("sort"))
+            return
+        self._sorted = wanted
+        if not record.including(own).can_sort:
+            self._jobs.cancel("sort")
+            state.show_objects(found, None)
+            return
+
+        def work(job: Job) -> tuple[tuple[Example, ...], Measurement, Sorter]:
+            examples = refreshed(found, own)
+            sorter = Sorter(record.including(examples))
+            known = self._known_portraits(found)
+            return examples, sorter.sort(found, job.progress, known).with_tables(), sorter
+
+        def done(answer: tuple[Any, ...]) -> None:
+            if document.examples == own:
+                document.examples = answer[0]
+                self._sorted = (*wanted[:3], answer[0])
+                state.show_objects(*answer[1:])
+
+        def failed(error: Exception) -> None:
+            self._fail(error, found)
+
+        self._jobs.submit("sort", work, done, label="Sorting the objects", failed=failed)
+
+    def _known_portraits(self, found: Measurement) -> Portraits | None:
+        known, count = self._portraits, len(found.objects)
+        if not known or known[0] is not found:
+            fits = 0 < count * portrait_bytes(found) <= _MOST_KEPT_PORTRAITS
+            # Not cancelled with the job, or steady clicking would never let it end.
+            known = self._portraits = found, portraits_of(found, np.arange(count)) if fits else None
+        return known[1]
+
+    def _fail(self, error: Exception, found: Measurement | None = None) -> None:
+        stopped = isinstance(error, Cancelled)
+        self._state.show_objects(
+            found, None, "Stopped. Change a setting to go on." if stopped else str(error)
+        )
+        if not isinstance(error, SepviewerError | Cancelled):
+            self._jobs.failed.emit(error)

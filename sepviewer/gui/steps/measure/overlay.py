@@ -1,0 +1,123 @@
+"""Draws the objects of the view: by their numbers in Measure, and by their classes in Objects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PySide6.QtCore import QObject
+
+from sepviewer.data.arrays import Array
+from sepviewer.data.image import PixelClass
+from sepviewer.data.object_classes import Example
+from sepviewer.gui.base.document import Overlay, Selection
+from sepviewer.gui.base.jobs import Job, JobRunner
+from sepviewer.gui.base.workspace import Workspace
+from sepviewer.images.brush import MARK
+from sepviewer.images.view import View
+from sepviewer.measuring import overlay as views
+from sepviewer.measuring.labelling import Found
+from sepviewer.measuring.result import Measurement
+from sepviewer.object_classes.examples import example_rows
+from sepviewer.segmentation.overlay import Style
+
+_SHADES = tuple(PixelClass.numbered(number) for number in range(1, 9))
+_UNSORTED = PixelClass(MARK - 1, "Not sorted", "#9a9a9a")
+_CROSS = np.array([(-1, 0), (1, 0), (0, 0), (0, -1), (0, 1), (0, 0)])
+
+
+class ObjectOverlay(QObject):
+    def __init__(self, state: Workspace, jobs: JobRunner, parent: QObject) -> None:
+        super().__init__(parent)
+        self._state, self._jobs = state, jobs
+        self._numbers: tuple[object, Array] | None = None
+        for name in ("step", "view", "previewed", "found", "selection", "sholl_centre"):
+            state.events[name].connect(self._render)
+        state.objects_edited.connect(self._render)
+
+    def _render(self) -> None:
+        state = self._state
+        if not state.shows_objects:
+            return
+        if (scene := _scene_of(state)) is None:
+            self._jobs.cancel("overlay")
+            state.overlay = None
+            return
+
+        def work(job: Job) -> Overlay:
+            # Overlay jobs run one at a time, so this needs no lock.
+            key = scene.view, scene.objects
+            if not self._numbers or self._numbers[0] != key:
+                self._numbers = key, views.object_picture(*key, job.progress)
+            return scene.overlay(self._numbers[1])
+
+        self._jobs.submit("overlay", work, lambda overlay: setattr(state, "overlay", overlay))
+
+
+@dataclass(frozen=True, eq=False)
+class _Scene:
+    """`found` is None while `objects` are a preview, and `kinds` is empty in Measure."""
+
+    view: View
+    objects: Found
+    found: Measurement | None
+    kinds: tuple[PixelClass, ...]
+    examples: tuple[Example, ...]
+    region: Sequence[Sequence[float]]
+    selection: Selection | None
+    centre: tuple[float, ...] | None
+
+    def overlay(self, numbers: Array) -> Overlay:
+        view, found, selection = self.view, self.found, self.selection
+        colours, chosen = self._colours()
+        lines, guides = None, [views.path_segments(view, self.region, view.starts[0])]
+        if found and selection and found.object_in(selection.row)[0] == view.frame:
+            if selection.branch is None:
+                chosen[found.object_in(selection.row)[1]] = True
+            else:
+                network = found.points[view.frame].network
+                guides.append(views.line_segments(view, network, selection.branch))
+        if found and not self.kinds:
+            lines = views.line_segments(view, found.points[view.frame].network)
+        if self.centre and not self.kinds:
+            cross = self.centre[1:] + max(3, max(view.shape) * max(view.steps) / 80) * _CROSS
+            guides.append(views.path_segments(view, cross, self.centre[0]))
+        marks = np.uint8(MARK) * views.outlined(numbers, chosen) if chosen.any() else None
+        palette = (*self.kinds, _UNSORTED) if self.kinds else _SHADES
+        drawn = numbers, marks, lines, np.concatenate(guides)
+        return Overlay(view, colours[numbers], Style.FILLED, palette, *drawn, bool(found))
+
+    def _colours(self) -> tuple[Array, Array]:
+        """By object number: its entry of the palette, and whether it is an example."""
+        count, found = self.objects.count, self.found
+        colours = np.append(0, 1 + np.arange(count) % len(_SHADES)).astype(np.uint8)
+        taught = np.zeros(count + 1, bool)
+        if self.kinds:
+            colours[1:] = _UNSORTED.number
+        if self.kinds and found:
+            first = found.row_of(self.view.frame, 1)
+            for kind in self.kinds if found.object_classes else ():
+                names = found.objects["object_class"].iloc[first : first + count]
+                colours[1:][(names == kind.name).to_numpy(bool)] = kind.number
+            for row, example in zip(example_rows(found, self.examples), self.examples, strict=True):
+                if first <= row < first + count:
+                    colours[row - first + 1], taught[row - first + 1] = example.number, True
+        return colours, taught
+
+
+def _scene_of(state: Workspace) -> _Scene | None:
+    view, document, found, objects = state.view, state.document, state.found, state.previewed
+    if not (view and document and view.image is document.image):
+        return None
+    if objects and objects.frame == view.frame:
+        found = None
+    elif found and view.frame < len(found.points):
+        objects = found.points[view.frame].found
+    else:
+        return None
+    kinds = state.sorting.classes * (state.step == "Objects")
+    marked = document.examples, document.corrections.region, state.selection, state.sholl_centre
+    return (
+        _Scene(view, objects, found, kinds, *marked)
+        if objects.shape == view.image.volume_shape
+        else None
+    )

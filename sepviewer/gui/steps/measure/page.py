@@ -1,0 +1,246 @@
+"""The Measure step: clean-up, corrections by hand, and exports."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QSignalBlocker
+from PySide6.QtWidgets import QDoubleSpinBox
+
+from sepviewer.data.measuring import MeasureSettings, Scale, rounded, spelled
+from sepviewer.gui.actions.import_export import IMAGE_KINDS, Results
+from sepviewer.gui.actions.saving import save_in_background
+from sepviewer.gui.base import dialogs
+from sepviewer.gui.base.controls import (
+    Choice,
+    NumberSlider,
+    button,
+    checkbox,
+    form,
+    label,
+    menu_button,
+    row,
+    show_text,
+)
+from sepviewer.gui.base.document import ObjectTool
+from sepviewer.gui.base.jobs import JobRunner
+from sepviewer.gui.base.workspace import MOST_BRUSH, Workspace
+from sepviewer.gui.steps.measure.panel import MeasurePanel
+from sepviewer.gui.widgets.mask_source import MaskSource
+from sepviewer.gui.widgets.page import Page
+from sepviewer.images.files import write_image
+from sepviewer.io.tables import table_files
+from sepviewer.measuring.result import Measurement
+
+_SWITCHES = {
+    "fill_holes": ("Fill holes", "In a stack, only cavities that are closed on every side"),
+    "split": ("Split touching objects", "Cut at the necks between rounded parts"),
+    "drop_border": ("Drop objects at the border", "Of the image, the stack or the region"),
+    "cells": ("Cells within membranes", "Measure the regions that this class encloses"),
+}
+_TOOLS = {
+    ObjectTool.SELECT: ("Select", "Click an object to find its row"),
+    ObjectTool.ADD: ("Add", "Paint more of this class. It stays when the model changes."),
+    ObjectTool.ERASE: ("Erase", "Erase, or cut an object in two"),
+    ObjectTool.DELETE: ("Delete", "Click an object to leave it out"),
+    ObjectTool.REGION: ("Draw a region", "Drag round the part to measure, in every slice"),
+}
+
+
+class MeasurePage(Page):
+    title = "Measure"
+    panel_share = 0.38
+
+    def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
+        super().__init__(state, jobs)
+        self.panel = self.results = MeasurePanel(state, jobs)
+        self.source, self.totals = MaskSource(state, jobs, results), label()
+        self._ask_target = results.ask_target
+        self.which = Choice({}, partial(setattr, state, "measured_class"), "The class to clean up")
+        self.smallest = _size_box(
+            partial(self._set_for_class, "smallest"), "Leave out smaller objects"
+        )
+        self.spur = _size_box(
+            lambda size: self._set(shortest_spur=size), "Prune shorter side branches"
+        )
+        self.switches = {
+            name: checkbox(text, partial(self._set_for_class, name), tip)
+            for name, (text, tip) in _SWITCHES.items()
+        }
+        self.networks = checkbox(
+            "Trace centrelines", lambda on: self._set(networks=on), "Lengths and branches"
+        )
+        self.tools = {
+            tool: button(name, partial(self._choose, tool), tip)
+            for tool, (name, tip) in _TOOLS.items()
+        }
+        for widget in self.tools.values():
+            widget.setCheckable(True)
+        self.brush_size = NumberSlider(1, MOST_BRUSH, " px", "Keys [ and ]")
+        self.brush_size.moved.connect(partial(setattr, state, "brush_size"))
+        self.whole = button("Whole image", lambda: state.correct(region=()), "Forget the region")
+        self.undo = button("Undo", state.undo)
+        self.clear = button(
+            "Clear corrections", lambda: state.correct(painted=None, deleted=()), "Of this image"
+        )
+        self.export = menu_button(
+            "Export",
+            {
+                "Tables…": self._export_tables,
+                "Object numbers as an image…": partial(
+                    self._export,
+                    "objects",
+                    IMAGE_KINDS,
+                    lambda found, path: write_image(path, found.labels),
+                ),
+                "Outlines for ImageJ…": partial(
+                    self._export,
+                    "outlines",
+                    {".zip": "ImageJ ROIs"},
+                    lambda found, path: found.save_rois(path),
+                ),
+                "Centrelines as SWC…": self._export_swc,
+            },
+        )
+        self.export.setProperty("role", "main")
+        self._class_row, self._brush_row = (
+            form({"Class": self.which}),
+            form({"Brush size": self.brush_size}),
+        )
+        *tools, region = self.tools.values()
+        self.arrange(
+            self.source,
+            self.totals,
+            self._class_row,
+            form({"Smallest object": self.smallest}),
+            *self.switches.values(),
+            self.networks,
+            form({"Shortest spur": self.spur}),
+            label("Correct by hand", "heading"),
+            row(*tools),
+            self._brush_row,
+            row(region, self.whole),
+            row(self.undo, self.clear),
+            self.export,
+        )
+        for signal in (state.events, state.objects_edited, state.image_changed):
+            signal.connect(self._refresh, max_args=0)
+        state.events.found.connect(self._show_found)
+        self._refresh()
+
+    def _set(self, **changes: Any) -> None:
+        state, settings = self.state, self.state.measuring
+        if state.document and changes.keys() & {"smallest", "shortest_spur"}:
+            settings, changes["size_unit"] = self._shown(), Scale.of(state.document.image).size_unit
+            if changes["size_unit"] != settings.size_unit:  # the others were in another unit
+                changes = {"smallest": 0.0, "shortest_spur": 0.0, **changes}
+        state.measuring = dataclasses.replace(settings, **changes)
+
+    def _shown(self) -> MeasureSettings:
+        """The settings in the open image's units, where they can be converted."""
+        document, settings = self.state.document, self.state.measuring
+        if document and settings.fits(scale := Scale.of(document.image)):
+            return settings.for_scale(scale, document.image.name)
+        return settings
+
+    def _set_for_class(self, name: str, value: float) -> None:
+        state, each = self.state, getattr(self._shown(), name)
+        self._set(
+            **{name: {**(each if isinstance(each, dict) else {}), state.measured_class: value}}
+        )
+
+    def _choose(self, tool: ObjectTool) -> None:
+        self.state.object_tool = tool
+        self._refresh()
+
+    def _show_found(self) -> None:
+        if found := self.state.found:
+            classes = {layer.name: layer.number for layer in found.points[0].found.layers}
+            self.which.set_options(classes)
+            self.which.show_value(self.state.measured_class)
+            self.state.measured_class = self.which.value
+        show_text(self.totals, " ".join([_totals(found), *found.notes]) if found else "")
+
+    def _refresh(self) -> None:
+        state, document, settings = self.state, self.state.document, self._shown()
+        if state.step != self.title:
+            return
+        scale = Scale.of(document.image) if document else Scale((1, 1, 1), "px", True)
+        units = (settings.size_unit if settings.has_sizes else None) or scale.size_unit
+        for box, size, unit in (
+            (self.smallest, settings.of_class("smallest", state.measured_class), units),
+            (self.spur, settings.shortest_spur, units[:2]),
+        ):
+            if (box.value(), box.suffix()) != (size, f" {spelled(unit)}"):
+                with QSignalBlocker(box):
+                    box.setSuffix(f" {spelled(unit)}")
+                    box.setValue(size)
+        for name, switch in self.switches.items():
+            switch.setChecked(bool(settings.of_class(name, state.measured_class)))
+        self.networks.setChecked(settings.networks)
+        self.spur.setEnabled(settings.networks)
+        for tool, widget in self.tools.items():
+            widget.setChecked(tool is state.object_tool)
+            widget.setEnabled(bool(state.found))
+        self._class_row.setVisible(self.which.count() > 1)
+        self._brush_row.setVisible(state.object_tool.brushes)
+        self.brush_size.show_value(state.brush_size)
+        self.whole.setEnabled(bool(document and document.corrections.region))
+        self.clear.setEnabled(
+            bool(document and dataclasses.replace(document.corrections, region=()))
+        )
+        self.undo.setEnabled(state.can_undo)
+        self.export.setEnabled(bool(state.found) and not state.objects_pending)
+
+    def _export(
+        self, what: str, kinds: dict[str, str], write: Callable[[Measurement, Path], object]
+    ) -> None:
+        if (found := self.state.found) and (path := self._ask_target(what, kinds)):
+            save_in_background(self.state, self.jobs, path, lambda _: write(found, path))
+
+    def _export_swc(self) -> None:
+        frame = self.state.document.frame if self.state.document else 0
+        self._export(
+            "centrelines", {".swc": "SWC"}, lambda found, path: found.save_swc(path, frame)
+        )
+
+    def _export_tables(self) -> None:
+        kinds = {".xlsx": "Excel workbook", ".csv": "A CSV for each table"}
+        if not (found := self.state.found) or not (path := self._ask_target("measurements", kinds)):
+            return
+        files = table_files(path, found.tables)
+        save = partial(
+            save_in_background, self.state, self.jobs, files[0], lambda _: found.save(path)
+        )
+        # The chooser asked about the name as typed, not about those made from it.
+        if taken := [file.name for file in files if file != path and file.exists()]:
+            dialogs.confirm(self, f"Replace {', '.join(taken)}?", save)
+        else:
+            save()
+
+
+class _SizeBox(QDoubleSpinBox):
+    def textFromValue(self, value: float) -> str:
+        return self.locale().toString(value, "g", 10)
+
+
+def _size_box(action: Callable[[float], object], tip: str) -> QDoubleSpinBox:
+    box = _SizeBox(decimals=9, maximum=1e9)
+    box.setToolTip(tip)
+    box.setKeyboardTracking(False)
+    box.setStepType(box.StepType.AdaptiveDecimalStepType)
+    box.valueChanged.connect(action)
+    return box
+
+
+def _totals(found: Measurement) -> str:
+    summary, scale = found.summary, found.scale
+    count, length = summary["count"].sum(), summary.get(f"length_{scale.unit}")
+    parts = [f"{count:,} object{'s' * int(count != 1)}"]
+    parts.append(f"{rounded(summary[scale.size_column].sum())} {spelled(scale.size_unit)}")
+    if length is not None:
+        parts.append(f"{rounded(length.sum())} {spelled(scale.unit)} of centrelines")
+    frames = len(found.points) - len(found.absent)
+    return ", ".join(parts) + (f", over {frames} time points." if frames > 1 else ".")

@@ -1,1 +1,0 @@
-"""Widgets that the pages and the window are built from."""

@@ -1,0 +1,1 @@
+"""Reading, labelling, viewing and streaming images."""

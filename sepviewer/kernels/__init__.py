@@ -1,0 +1,1 @@
+"""Numerics that several features share."""

@@ -1,0 +1,41 @@
+"""How every compiled function of the product is declared."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from importlib import resources
+from importlib.resources.abc import Traversable
+from typing import Any
+
+from numba import njit
+
+Function = Callable[..., Any]
+
+
+def _sources(folder: Traversable, numerics: bool) -> Iterator[bytes]:
+    """The modules of `kernels`, and of every feature's `core`."""
+    for entry in folder.iterdir():
+        if entry.is_dir() and entry.name not in ("__pycache__", "resources"):
+            yield from _sources(entry, numerics or entry.name in ("kernels", "core"))
+        elif numerics and entry.name.endswith(".py"):
+            yield entry.read_bytes()
+
+
+_SOURCES = sorted(_sources(resources.files("sepviewer"), False))
+_EDITION = hashlib.sha256(b"".join(_SOURCES)).hexdigest()[:8]
+
+
+def kernel(function: Function, fastmath: set[str] | bool = False) -> Any:
+    """Compiled at its first call, cached on disk, and free of the GIL."""
+    # Numba's cache watches only a kernel's own file, not those of the functions that it calls.
+    # After an upgrade it would run their old code, so its files are named after all of them.
+    function.__qualname__ += f"_{_EDITION}"
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the installation nor the user's home can be written to
+        return njit(**options)(function)
+
+
+def summing_kernel(function: Function) -> Any:
+    """Its sums may be reordered, and so vectorised. The order depends only on their length."""
+    return kernel(function, {"reassoc", "contract"})

@@ -1,0 +1,1 @@
+"""Objects, centrelines and tables."""

@@ -1,0 +1,1 @@
+"""The numerics of measuring, on run-length encoded masks."""

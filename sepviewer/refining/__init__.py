@@ -1,0 +1,1 @@
+"""Training a separable CNN on top of a quick model."""

@@ -1,0 +1,119 @@
+"""The engine's kernels for a stack of separable layers, on (planes, z, y, x) arrays."""
+
+import numpy as np
+
+from sepviewer.data.arrays import Floats
+from sepviewer.data.cnn import Layer
+from sepviewer.kernels.convolution import along_rows, slide_rows
+from sepviewer.kernels.jit import kernel
+from sepviewer.kernels.simd import FLOAT, ROWS, address, multiply, sum_row
+
+_CHUNK = 128  # a strip of this many columns of every plane stays in cache until it is mixed
+_ZERO, _QUARTER = np.float32(0), np.float32(0.25)
+
+
+def packed(layer: Layer) -> tuple[Floats, Floats, Floats, Floats]:
+    """Correlation taps along z, y and x, and the mixing. `slide_rows` reads past y's ends."""
+    z, y, x = [np.ones((layer.planes, 1), "f4"), *(factor[:, ::-1] for factor in layer.factors)][
+        -3:
+    ]
+    y = np.pad(y, [(0, 0), (ROWS - 1, ROWS - 1)])
+    z, y, x, mixing = (np.array(array, np.float32, order="C") for array in (z, y, x, layer.mixing))
+    return z, y, x, mixing
+
+
+@kernel
+def apply_layer(
+    source: Floats, z_taps: Floats, y_taps: Floats, x_taps: Floats, mixing: Floats, residual: bool
+) -> Floats:
+    """The part of the output for which `source` has all the neighbours."""
+    planes, deep, wide = len(source), z_taps.shape[1], x_taps.shape[1]
+    depth, height, width = (
+        source.shape[1] - deep + 1,
+        source.shape[2] - wide + 1,
+        source.shape[3] - wide + 1,
+    )
+    out = np.empty((len(mixing), depth, height, width), np.float32)
+    strip, mixed = (
+        np.ones((planes + 1, ROWS * _CHUNK), np.float32),
+        np.empty((len(mixing), ROWS * _CHUNK), np.float32),
+    )
+    lines = np.empty((2 * ROWS + wide, _CHUNK + wide + 15), np.float32)
+    line, slab = lines.strides[0], address(lines) + ROWS * lines.strides[0]
+    for z in range(depth):
+        for y in range(0, height, ROWS):
+            rows = min(ROWS, height - y)
+            for x in range(0, width, _CHUNK):
+                count = min(_CHUNK, width - x)
+                for plane in range(planes):
+                    first = address(source) + plane * source.strides[0] + z * source.strides[1]
+                    first, stride = first + y * source.strides[2] + x * FLOAT, source.strides[2]
+                    if deep > 1:
+                        taps = address(z_taps) + plane * z_taps.strides[0]
+                        for row in range(rows + wide - 1):
+                            top = first + row * stride
+                            sum_row(
+                                slab + row * line,
+                                top,
+                                source.strides[1],
+                                taps,
+                                deep,
+                                count + wide - 1,
+                            )
+                        first, stride = slab, line
+                    taps = address(y_taps) + plane * y_taps.strides[0] + (ROWS - 1) * FLOAT
+                    slide_rows(
+                        address(lines), line, rows, first, stride, taps, wide, count + wide - 1
+                    )
+                    target, taps = (
+                        address(strip) + plane * strip.strides[0],
+                        address(x_taps) + plane * x_taps.strides[0],
+                    )
+                    along_rows(target, count * FLOAT, rows, address(lines), line, taps, wide, count)
+                multiply(mixing, strip[:, : rows * count], mixed[:, : rows * count])
+                for plane in range(len(mixing)):
+                    for row in range(rows):
+                        made, result = mixed[plane, row * count :], out[plane, z, y + row, x:]
+                        if residual:
+                            own = source[plane, z + deep // 2, y + row + wide // 2, x + wide // 2 :]
+                            for i in range(count):
+                                result[i] = max(made[i], _ZERO) + own[i]
+                        else:
+                            for i in range(count):
+                                result[i] = max(made[i], _ZERO)
+    return out
+
+
+@kernel
+def pooled(source: Floats, skip: int) -> Floats:
+    """Means of 2×2 pixels, leaving out `skip` at each edge."""
+    planes, depth, height, width = source.shape
+    out = np.empty((planes, depth, height // 2 - skip, width // 2 - skip), np.float32)
+    for plane, z, y in np.ndindex(out.shape[:3]):
+        upper, lower = (
+            source[plane, z, 2 * y + skip, skip:],
+            source[plane, z, 2 * y + skip + 1, skip:],
+        )
+        result = out[plane, z, y]
+        for x in range(len(result)):
+            result[x] = (
+                upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1]
+            ) * _QUARTER
+    return out
+
+
+@kernel
+def raised(coarse: Floats, fine: Floats) -> Floats:
+    """Each pixel repeated 2×2 times, plus the middle of `fine`."""
+    planes, depth, height, width = coarse.shape
+    out = np.empty((planes, depth, 2 * height, 2 * width), np.float32)
+    front, edge = (fine.shape[1] - depth) // 2, fine.shape[2] // 2 - height
+    for plane, z, y in np.ndindex(out.shape[:3]):
+        below, own, result = (
+            coarse[plane, z, y // 2],
+            fine[plane, z + front, y + edge, edge:],
+            out[plane, z, y],
+        )
+        for x in range(width):
+            result[2 * x], result[2 * x + 1] = below[x] + own[2 * x], below[x] + own[2 * x + 1]
+    return out

@@ -1,0 +1,143 @@
+"""Teaching a classifier to tolerate exposure: random gains, as wide as the strokes allow.
+
+Every feature scales with the contrast, so gains are applied to features that are already computed.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sepviewer.data.arrays import Array, Floats
+from sepviewer.data.features import Normalise
+from sepviewer.segmentation.core.mlp import (
+    BATCH,
+    PILOT_STEPS,
+    Scorer,
+    balanced_draws,
+    fit_network,
+    softmax,
+)
+
+Labelled = tuple[Floats, Array, Array]
+"""(pixels, features), each pixel's class, and how many labelled pixels it stands for."""
+
+LEAST_GAINS = (1 / 6, 1 / 2, 0.85)
+"""The lower ends of the ranges of gain that are tried, from the widest."""
+_BRIGHTER = 0.7  # highlights are compressed, so the range need not reach as far up as down
+_AS_PAINTED, _SLIGHT = 0.5, 0.08  # the share of pixels whose gain varies only slightly
+_OWN = 0.1  # how channels differ; this and the last are shares of the range's logarithm
+_OFFSET = 0.05
+_EMPTY_GAIN, _EMPTY_SHARE = 0.07, 0.05
+_MISSED_SHARE = 0.2  # of a class's weight in a trial, that goes to what the widest gains miss
+_FEWEST_MISSED = 20  # fewer pixels are slips of the brush, and get less
+# Any fit is better with narrower gains: on ten real tasks, by up to 2.6 times in its loss.
+_WORSE, _NEGLIGIBLE_LOSS = 3.0, 0.04
+
+
+@dataclass(frozen=True, eq=False)
+class Lighting:
+    """How normalised channels may be lit otherwise.
+
+    Contrast is scaled about each channel's painted background. More light also lifts that away
+    from `zeros`, the pixel value of zero, by an unknown share: the rest is the camera's offset.
+    """
+
+    backgrounds: Array
+    zeros: Array
+
+    @classmethod
+    def of(cls, stage: Normalise) -> "Lighting":
+        backgrounds, zeros = np.transpose([(e.median, -e.offset / e.scale) for e in stage.levels])
+        # A bright background is light, but a dark one is mostly the camera's offset.
+        bright = [bool(entry.background and entry.background.bright) for entry in stage.levels]
+        return cls(backgrounds, np.where(bright, zeros, (2 * backgrounds + zeros) / 3))
+
+    def draw(self, count: int, least: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Return (count, channels) gains and offsets: a value x becomes gain × x + offset."""
+        shape, slight = (count, len(self.zeros)), _SLIGHT * rng.standard_normal(count)
+        shared = np.where(
+            rng.random(count) < _AS_PAINTED, slight, rng.uniform(-_BRIGHTER, 1, count)
+        )
+        gains = least ** (shared[:, None] + _OWN * rng.standard_normal(shape))
+        lifts = rng.random((count, 1))
+        pivots = self.backgrounds + lifts * (self.zeros - self.backgrounds)
+        offsets = (1 - gains) * pivots + _OFFSET * rng.standard_normal(shape)
+        return gains.astype(np.float32), offsets.astype(np.float32)
+
+    def draw_empty(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The same for so little contrast that the field counts as empty."""
+        gains = np.repeat(rng.uniform(0, _EMPTY_GAIN, (count, 1)), len(self.zeros), axis=1)
+        offsets = (1 - gains) * self.backgrounds + _OFFSET * rng.standard_normal(gains.shape)
+        return gains.astype(np.float32), offsets.astype(np.float32)
+
+
+def relit(flat: Floats, lighting: Lighting, seed: int, rows: Floats, least: float) -> Floats:
+    """(pixels, features) as if each pixel's surroundings had another gain and offset.
+
+    `flat` holds one channel's features of an image of ones.
+    """
+    return _lit(rows, flat, *lighting.draw(len(rows), least, np.random.default_rng(seed)))
+
+
+def with_empty_fields(
+    flat: Floats, lighting: Lighting, seed: int, examples: Labelled, background: int
+) -> Labelled:
+    """Add the structures at a few hundredths of their contrast, as examples of background.
+
+    Strokes show only background that has structures near it, and never an empty well.
+    """
+    (rows, numbers, weights), rng = examples, np.random.default_rng([seed, 1])
+    chosen = rng.choice(np.flatnonzero(numbers != background), BATCH)
+    each = _EMPTY_SHARE * weights[numbers == background].sum() / BATCH
+    return (
+        np.concatenate([rows, _lit(rows[chosen], flat, *lighting.draw_empty(BATCH, rng))]),
+        np.append(numbers, np.full(BATCH, background, numbers.dtype)),
+        np.append(weights, np.full(BATCH, each)),
+    )
+
+
+def _lit(rows: Floats, flat: Floats, gains: Floats, offsets: Floats) -> Floats:
+    result = rows.reshape(len(rows), -1, len(flat)) * gains[..., None]
+    level = np.flatnonzero(abs(flat) > 1e-4)
+    result[..., level] += offsets[..., None] * flat[level]
+    return result.reshape(rows.shape)
+
+
+def allowed_gains(
+    rows: Floats,
+    numbers: Array,
+    weights: Array,
+    scales: Floats,
+    relight: Callable[[Floats, float], Floats],
+    choices: Sequence[float],
+    seed: int,
+) -> tuple[float, Array]:
+    """The lowest of `choices` of least gain that keeps the classes apart, and weights to fit with.
+
+    A few dim things among much plain background are easily outvoted. So the pixels that a trial
+    fit with the widest gains gets wrong are given more weight, and if narrower gains then fit
+    them far better, it is brightness that tells them apart.
+    """
+    classes = np.unique(numbers, return_inverse=True)[1]
+
+    def chances(least: float, shares: Array) -> Array:
+        sample = balanced_draws(classes, shares, 8 * BATCH)
+        each = np.full(len(sample), weights.sum() / len(sample))
+        table = relight(rows[sample], least)
+        *_, fit = fit_network(table, classes[sample], each, scales, seed, PILOT_STEPS)
+        return softmax(Scorer(fit)(rows.T, len(rows)))[classes, np.arange(len(rows))]
+
+    missed = weights * (chances(choices[0], weights) < 0.5)
+    totals, misses = np.bincount(classes, weights), np.bincount(classes, missed)
+    if not missed.any():
+        return choices[0], weights
+    boosted = weights + missed * (_MISSED_SHARE * totals / misses.clip(_FEWEST_MISSED))[classes]
+    shares = boosted / np.bincount(classes, boosted)[classes]
+
+    def loss(least: float) -> float:
+        return float(-shares @ np.log(chances(least, boosted) + 1e-3))
+
+    allowed = _WORSE * loss(choices[-1]) + _NEGLIGIBLE_LOSS
+    widest = next((least for least in choices[:-1] if loss(least) <= allowed), choices[-1])
+    return widest, weights if widest == choices[0] else boosted * weights.sum() / boosted.sum()

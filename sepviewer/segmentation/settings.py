@@ -1,0 +1,164 @@
+"""The settings of training, and the feature stages that they stand for."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sepviewer.banks.library import builtin_bank, voxel_steps
+from sepviewer.banks.separation import SeparateSettings, as_dense, settled
+from sepviewer.data.arrays import Array, Floats
+from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.denoising import Denoise
+from sepviewer.data.errors import SepviewerError
+from sepviewer.data.features import (
+    DenseResponses,
+    FeatureStage,
+    Flux,
+    Invariants,
+    Resample,
+    Responses,
+    Texture,
+)
+from sepviewer.data.image import Image, PixelClass
+from sepviewer.execution.progress import Progress
+from sepviewer.kernels.flips import POSES
+
+FEATURES = ("full", "combined", "invariants", "separable", "reconstructed", "dense", "oof")
+HEADS = ("network", "forest", "logistic")
+NATIVE_SIZE = 16.0
+"""Structures up to this many pixels wide are seen at full resolution."""
+MOST_SHRINK = 32.0
+
+_SCALES = (0.9, 1.6, 2.9, 5.4, 10.4)
+_TEXTURE_SCALES, _TEXTURE_POOLS = (0.7, 1.4), (4.0, 10.0)
+_FLUX_RADII = (1.0, 2.0, 3.0, 5.0, 8.0)
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    """What `train` takes as keywords. None means automatic.
+
+    `bank` is a separable bank, or a dense one to separate by `separation`. `channels` are counted
+    from 0. `structure_size` is the structures' width, in µm if the images have a voxel size and
+    else in pixels. `dimensions` is 2 for features taken slice by slice, or 3. With `directional`,
+    a class may depend on its direction in the image. With `same_scale`, brightness itself is the
+    signal: no image is ever rescaled, and training varies it only a little. With
+    `ignore_channel_names`, channels go by position in every image.
+
+    `features` is "full", in which the bank filters the head's scores; "combined", in which its
+    responses also go into the head; "invariants", with no bank; or, as in the thesis, the bank's
+    responses alone ("separable", "reconstructed" or "dense") or oriented flux ("oof").
+    `head` is "network", "forest" or "logistic".
+
+    `classes` gives names and colours, and `background` the number of the
+    background class, by default the lowest.
+
+    With `denoise`, which may be True, the model denoises each image first. It also does if the
+    training images were denoised, and then in the same way.
+    """
+
+    bank: FilterBank | Separation | None = None
+    separation: SeparateSettings = field(default_factory=SeparateSettings)
+    channels: Sequence[int] | None = None
+    structure_size: float | None = None
+    dimensions: int | None = None
+    directional: bool = False
+    same_scale: bool = False
+    features: str = "full"
+    head: str = "network"
+    classes: Sequence[PixelClass] = ()
+    background: int | None = None
+    seed: int = 0
+    denoise: Denoise | None = None
+    ignore_channel_names: bool = False
+
+    def __post_init__(self) -> None:
+        choices: Mapping[str, Sequence[object]] = {"features": FEATURES, "head": HEADS}
+        for name, options in {**choices, "dimensions": (None, 2, 3)}.items():
+            if getattr(self, name) not in options:
+                listed = ", ".join(str(option) for option in options if option)
+                raise SepviewerError(f"{name} is one of {listed}, not {getattr(self, name)!r}.")
+        if self.structure_size is not None and not 0 < self.structure_size < math.inf:
+            raise SepviewerError(f"The structure size must be positive, not {self.structure_size}.")
+        if self.seed < 0:
+            raise SepviewerError(f"A seed is 0 or more, not {self.seed}.")
+        if not all(isinstance(entry, PixelClass) for entry in self.classes):
+            raise SepviewerError("Each of classes is a PixelClass(number, name, colour).")
+        if isinstance(self.denoise, bool):
+            object.__setattr__(self, "denoise", Denoise() if self.denoise else None)
+        if self.channels is not None:
+            object.__setattr__(self, "channels", tuple(np.ravel(self.channels).tolist()))
+        if not isinstance(self.bank, FilterBank | Separation | None):
+            object.__setattr__(self, "bank", FilterBank(self.bank))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How pixels become features. Equal recipes give equal features, so one can key a cache.
+
+    `steps` are the sides of a voxel after resampling. `source` is the bank as it was given.
+    """
+
+    resample: Resample
+    steps: tuple[float, ...]
+    features: str
+    directional: bool
+    source: FilterBank | Separation | None
+    bank: Separation | None
+
+    @property
+    def stages(self) -> tuple[FeatureStage, ...]:
+        if self.features == "oof":
+            return (Flux(_FLUX_RADII, self.steps),)
+        if self.features == "dense" and self.source:
+            return (DenseResponses(_unit_peak(as_dense(self.source).filters)),)
+        texture = Texture(_TEXTURE_SCALES, _TEXTURE_POOLS, self.directional)
+        invariants = Invariants(_SCALES, self.steps), texture
+        if self.bank is None or self.features == "full":
+            return invariants
+        if self.features == "reconstructed":
+            return (Responses(self.bank.factors, _unit_peak(self.bank.weights)),)
+        return (Responses(self.bank.factors), *invariants * (self.features == "combined"))
+
+    @property
+    def poses(self) -> range:
+        """Those of `core.poses` that an example may be seen in."""
+        sizes = self.source.size if self.source else (1, 1)
+        square = self.steps[-1] == self.steps[-2] and sizes[-1] // 2 == sizes[-2] // 2
+        return range(1 if self.directional else POSES if square else POSES // 2)
+
+
+def make_recipe(image: Image, settings: TrainSettings, width: float, progress: Progress) -> Recipe:
+    """The recipe for images like this one, whose structures are `width` pixels wide."""
+    steps = feature_steps(image, settings)
+    shrink = min(MOST_SHRINK, max(1.0, width / NATIVE_SIZE))
+    # An axis is shrunk only as far as its voxels are finer than the shrunken pixels.
+    factors = tuple(max(1.0, shrink / step) for step in steps)
+    steps = tuple(round(step * f / shrink, 6) for step, f in zip(steps, factors, strict=True))
+    z, y, x = (1.0, *factors)[-3:]
+    source = bank = None
+    if settings.features not in ("invariants", "oof"):
+        source = settings.bank or builtin_bank(steps)
+        if len(source.size) > len(steps):
+            why = "a single slice" if image.volume_shape[0] == 1 else "filtered slice by slice"
+            raise SepviewerError(f"The bank is 3D, but {image.name} is {why}; use a 2D bank.")
+        if settings.features != "dense":
+            bank = settled(source, settings.separation, progress)
+    resample = Resample(image.spacing, (z, y, x))
+    return Recipe(resample, steps, settings.features, settings.directional, source, bank)
+
+
+def feature_steps(image: Image, settings: TrainSettings) -> tuple[float, ...]:
+    """`voxel_steps`, unless the settings, or a 3D bank, say how many dimensions to use."""
+    by_bank = 3 if settings.bank and len(settings.bank.size) == 3 else None
+    return voxel_steps(image, settings.dimensions or by_bank)
+
+
+def pixel_size(image: Image) -> float:
+    return image.spacing[2] or image.spacing[1] or 1.0
+
+
+def _unit_peak(values: Array) -> Floats:
+    return (values / (abs(values).max() or 1)).astype(np.float32)

@@ -1,0 +1,213 @@
+"""Choosing painted pixels to learn from, and computing their features."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from sepviewer.data.arrays import Array, Box, Floats, box_shape, whole
+from sepviewer.data.features import Margin
+from sepviewer.data.image import MAX_CLASS
+from sepviewer.data.strokes import CELL, Corner, Strokes
+from sepviewer.images.normalised import Frame
+from sepviewer.kernels.flips import POSES, posed
+from sepviewer.kernels.padding import widened
+from sepviewer.kernels.resampling import nearest
+from sepviewer.segmentation.core.features import Features
+from sepviewer.segmentation.core.scale_selection import contrast_by_width
+
+_MOST_VIEWS = 1536  # bounds the time and memory of training, however much is labelled
+_PER_CLASS = 64  # pixels of a class taken from one view of a cell
+_MORE_NOISE, _LEAST_NOISE = 2.5, 0.005  # added to half the views: up to this times the image's own
+_MOST_PATCHES, _PATCH_FEATURES = 32, 4000
+_MASK_COVER = 0.7
+_SAMPLE_SIDE = 40
+_WIDTH_REACH = 128
+_EVEN_STEPS = np.array([0.618034, 0.754878, 0.569840])  # a low-discrepancy sequence in z, y and x
+
+
+@dataclass(frozen=True, eq=False)
+class PaintedCell:
+    """A cell of one image's strokes, to be seen in `views` poses; it stands for `weight` cells."""
+
+    image: int
+    corner: Corner
+    numbers: Array
+    views: int
+    weight: float
+
+    @cached_property
+    def key(self) -> Hashable:
+        return self.corner, self.numbers.tobytes()
+
+    @cached_property
+    def classes(self) -> set[int]:
+        return set(np.flatnonzero(np.bincount(self.numbers.ravel())).tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Features as (pixels, features), with each pixel's class and the pixels it stands for."""
+
+    rows: Floats
+    numbers: Array
+    weights: Array
+
+
+def choose_cells(strokes: Sequence[Strokes], seed: int) -> list[PaintedCell]:
+    """Take every painted cell or, when there are too many, a sample that holds every class."""
+    cells = [(i, key, s.cells[key]) for i, s in enumerate(strokes) for key in sorted(s.cells)]
+    if len(cells) <= _MOST_VIEWS:
+        views = min(POSES, 2 ** int(math.log2(_MOST_VIEWS / len(cells))))
+        return [PaintedCell(*cell, views, 1.0) for cell in cells]
+    holds = np.array([np.bincount(c.ravel(), minlength=MAX_CLASS + 1)[1:] > 0 for *_, c in cells])
+    holds = holds[:, holds.any(axis=0)]
+    chance = (holds * np.minimum(1, _MOST_VIEWS / holds.shape[1] / holds.sum(axis=0))).max(axis=1)
+    taken = np.flatnonzero(np.random.default_rng(seed).random(len(cells)) < chance)
+    return [PaintedCell(*cells[index], 1, 1 / chance[index]) for index in taken]
+
+
+def fully_labelled(strokes: Sequence[Strokes]) -> bool:
+    """Whether these are masks, which fill the cells that they touch, rather than strokes."""
+    labelled = sum(sum(entry.counts.values()) for entry in strokes)
+    areas = (
+        min(CELL, s.shape[2] - y) * min(CELL, s.shape[3] - x)
+        for s in strokes
+        for *_, y, x in s.cells
+    )
+    return labelled > _MASK_COVER * sum(areas)
+
+
+def some_cells(cells: list[PaintedCell], numbers: Sequence[int], most: int) -> list[PaintedCell]:
+    """Up to `most` cells for each class, chosen by place so that painting seldom changes them."""
+    ranked = sorted(cells, key=lambda cell: hash((cell.image, *cell.corner)))
+    chosen = ([cell for cell in ranked if number in cell.classes][:most] for number in numbers)
+    return list(dict.fromkeys(itertools.chain(*chosen)))
+
+
+def most_patches(features: Features) -> int:
+    """As many as are worth having, or as fit in the memory set aside for them."""
+    return int(np.clip(_PATCH_FEATURES // features.count, 4, _MOST_PATCHES))
+
+
+def random_places(
+    frames: Sequence[Frame], count: int, seed: int
+) -> list[tuple[Frame, Hashable, Callable[[], Any]]]:
+    """Small boxes from all over these frames, each with a key and the arguments of its patch."""
+    places: list[tuple[Frame, Hashable, Callable[[], Any]]] = []
+    shifts = np.random.default_rng(seed).random((len(frames), 3))
+    for index in range(count):
+        turn, which = divmod(index, len(frames))
+        frame, fractions = frames[which], (shifts[which] + turn * _EVEN_STEPS) % 1
+        sides = np.minimum((1, _SAMPLE_SIDE, _SAMPLE_SIDE), frame.shape)
+        starts = (fractions * (frame.shape - sides + 1)).astype(int)
+        box = tuple(map(slice, starts.tolist(), (starts + sides).tolist()))
+        every = np.arange(0, sides.prod(), 3)
+        arguments = partial(tuple, (box, every, np.zeros(len(every), np.uint8)))
+        places.append((frame, tuple(starts.tolist()), arguments))
+    return places
+
+
+def cell_contrasts(cell: PaintedCell, frame: Frame, number: int) -> Array:
+    """(channels, widths, points) for a cell's pixels of one class: see `core.sizing`."""
+    box, places, numbers = painted_points(cell, frame)
+    points = np.column_stack(np.unravel_index(places[numbers == number], box_shape(box)[1:]))
+    planes = frame.read(box, (0, _WIDTH_REACH, _WIDTH_REACH))
+    return np.array([contrast_by_width(plane[0], points + _WIDTH_REACH) for plane in planes])
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """The features of a box and its margin, and which of the box's pixels are labelled as what."""
+
+    table: Floats
+    shape: tuple[int, ...]
+    places: Array
+    numbers: Array
+
+
+def painted_points(cell: PaintedCell, frame: Frame) -> tuple[Box, Array, Array]:
+    """The box around a cell's strokes on the frame's grid, their flat indices in it, and classes.
+
+    Pixels with no value are left out.
+    """
+    painted = np.argwhere(cell.numbers[None]) + cell.corner[1:]
+    numbers = cell.numbers[cell.numbers > 0]
+    first = painted.min(axis=0)
+    missing = frame.missing(_bounds(painted))
+    present = slice(None) if missing is None else ~missing[tuple((painted - first).T)]
+    points = nearest(painted, np.array(frame.image.volume_shape), np.array(frame.shape))
+    box = _bounds(points)
+    places = np.ravel_multi_index(tuple((points - points.min(axis=0)).T), box_shape(box))
+    return box, places[present], numbers[present]
+
+
+def patch_around(
+    frame: Frame, features: Features, margin: Margin, box: Box, places: Array, numbers: Array
+) -> Patch:
+    shape = box_shape(widened(box, margin))
+    block = frame.read(widened(box, margin), features.margin)
+    table = features.new_table(math.prod(shape))
+    filled = features.fill(features.prepare(block), whole(shape), table)
+    return Patch(filled.copy(), shape, places, numbers)
+
+
+def cell_examples(
+    cell: PaintedCell, frame: Frame, features: Features, poses: Sequence[int], seed: int
+) -> Examples:
+    """Features of a cell's painted pixels, seen in `poses`, and with more noise.
+
+    The result depends on this cell alone, so it can be kept while other cells are painted.
+    """
+    box, places, numbers = painted_points(cell, frame)
+    if not len(numbers):
+        return Examples(np.empty((0, features.count), np.float32), numbers, np.empty(0))
+    shape = box_shape(box)
+    block = np.array(frame.read(box, features.margin))
+    table = features.new_table(math.prod(shape))
+    members = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+    shares = np.concatenate(
+        [np.full(min(len(m), _PER_CLASS), max(1, len(m) / _PER_CLASS)) for m in members]
+    )
+
+    rng = np.random.default_rng([seed, *cell.corner])
+    rows, classes = [], []
+    for pose in np.resize(rng.permutation(poses), cell.views).tolist():
+        # Posing the pixels' indices along with the block says where each one went.
+        order = posed(np.arange(math.prod(shape)).reshape(shape), pose, True)
+        moved = np.empty(order.size, np.int64)
+        moved[order.ravel()] = np.arange(order.size)
+        view = _noisier(posed(block, pose, True), frame.noise, rng)
+        filled = features.fill(features.prepare(view), whole(order.shape), table)
+        chosen = np.concatenate([rng.permutation(m)[:_PER_CLASS] for m in members])
+        rows.append(filled.T[moved[places[chosen]]])
+        classes.append(numbers[chosen])
+    weights = np.tile(shares / cell.views, cell.views)
+    return Examples(np.concatenate(rows), np.concatenate(classes), weights)
+
+
+def _bounds(points: Array) -> Box:
+    return tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
+
+
+def _noisier(block: Floats, own_noise: Sequence[float], rng: np.random.Generator) -> Floats:
+    view = np.array(block, order="C")
+    if (strength := rng.uniform(-1, 1)) > 0:
+        most = _MORE_NOISE * np.reshape(own_noise, (-1, 1, 1, 1)) + _LEAST_NOISE
+        noise = _white_noise(view.size.bit_length() + 1)
+        start = rng.integers(len(noise) - view.size)
+        view += (strength * most).astype(np.float32) * noise[start : start + view.size].reshape(
+            view.shape
+        )
+    return view
+
+
+@functools.lru_cache(maxsize=8)
+def _white_noise(bits: int) -> Floats:
+    """Drawing fresh noise for every view would take longer than filtering it."""
+    return np.random.default_rng(bits).standard_normal(2**bits, np.float32)

@@ -1,1 +1,0 @@
-"""Each task once, with tiling, threads, progress and cancelling: the Python API."""
