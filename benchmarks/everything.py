@@ -122,7 +122,7 @@ def by_window(window, refines):
 
     def teach():
         for kind in (1, 2):
-            state.selected_kind = kind
+            state.selected_object_class = kind
             state.example_toggled.emit(kind)
 
     step("Sort", teach)

@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import sepviewer as sv
 from sepviewer.data.object_classes import Example, SorterRecord
-from sepviewer.object_classes.crops import portraits_of
+from sepviewer.object_classes.crops import crop_objects
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from cells import FORMS, STAINS, field, forms
@@ -53,7 +53,7 @@ def scene(kinds, options, rng):
     labels = np.asarray(found.labels)[0, 0]
     truth = truth[np.argsort(labels[tuple(centres.T)])]
     table = properties(np.squeeze(labels), np.squeeze(pixels), spacing)
-    return portraits_of(found, np.arange(len(truth))), table, truth
+    return crop_objects(found, np.arange(len(truth))), table, truth
 
 
 def ours(portraits, truth, clicked):

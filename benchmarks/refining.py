@@ -64,7 +64,7 @@ def beside_unet(model):
                 lambda: model.predict(image, threads=1, device="cpu"),
             )
             theirs, ours = 1000 * fastest(*rivals)
-        counts = sum(w.numel() for w in net.parameters()), model.record.stack.parameters
+        counts = sum(w.numel() for w in net.parameters()), model.record.cnn.parameters
         row(name, *counts, f"{theirs:.0f}", f"{ours:.1f}", f"{theirs / ours:.1f}")
 
 

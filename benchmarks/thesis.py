@@ -14,7 +14,7 @@ from thesis_denoising import table_6_5
 
 import sepviewer as sv
 from sepviewer.banks.rank_curves import error_by_rank, svd_floor
-from sepviewer.kernels.fft_convolution import Spectra
+from sepviewer.kernels.fft_convolution import FFTConvolver
 from sepviewer.segmentation.core import metrics
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -70,7 +70,7 @@ def scores_of(model, cases):
 def by_fft(filters, pixels):
     """The filters' own transforms are made beforehand, as they serve every image of a size."""
     padded = np.pad(pixels, [(0, taps - 1) for taps in filters.shape[1:]])
-    some = Spectra(filters[:4], padded.shape)
+    some = FFTConvolver(filters[:4], padded.shape)
     return fastest(lambda: list(some.convolve(padded)), rounds=3)[0] * len(filters) / len(some)
 
 

@@ -71,7 +71,7 @@ def time_objects(window):
     table, wiggle = window.measure.results.objects, itertools.count(1)
 
     def teach():
-        state.selected_kind = 1 + (number := next(wiggle)) % 2
+        state.selected_object_class = 1 + (number := next(wiggle)) % 2
         state.example_toggled.emit(1000 * number)
 
     actions = {
@@ -95,7 +95,7 @@ def time_objects(window):
             driving.settle(window)
             watch.timer.stop()
             stalls.append(watch.longest)
-        row(f"{name}, of {len(state.found.objects):,}", spread(waits[2:]), spread(stalls[2:]))
+        row(f"{name}, of {len(state.measurement.objects):,}", spread(waits[2:]), spread(stalls[2:]))
     state.remove_document(document)
 
 
@@ -154,7 +154,7 @@ if __name__ == "__main__":
         large = sv.read_image(path)
         row(
             "fibres repeated to 2 GB",
-            *time_strokes(window, large, Strokes(large.label_shape, strokes.cells)),
+            *time_strokes(window, large, Strokes(large.label_shape, strokes.blocks)),
         )
         header("Stack", "From opening to its first slice")
         time_opening(window, folder, stack.astype(np.uint16))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sepviewer.data.arrays import AXES, describe_shape
-from sepviewer.data.bank import Separation
+from sepviewer.data.bank import CPFactors
 from sepviewer.data.image import Image, describe_interval, describe_spacing
 from sepviewer.data.model import ModelRecord
 from sepviewer.images.files import axes_of, read_image
@@ -85,7 +85,7 @@ def _model(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
         "channel_names": record.channel_names,
         "spacing_um": dict(zip("ZYX", record.resample.spacing, strict=True)),
         "channels_used": [levels.channel for levels in record.normalise.levels],
-        "sensitivity": dict(zip(record.head.numbers, record.decide.sensitivity, strict=True)),
+        "sensitivity": dict(zip(record.classifier.numbers, record.bias.sensitivity, strict=True)),
         "stages": stages,
     }
     return facts, {
@@ -99,12 +99,12 @@ def _model(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
 
 
 def _bank(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
-    found = banks.read_arrays(path)
-    if isinstance(found, Separation):
-        shape = found.shape
-        facts = {"shape": shape, "rank": found.rank, "error": found.error}
-        words = {"filters": describe_shape(shape), "rank": str(found.rank)}
-        return facts, {**words, "error": f"{found.error:.4f}"}
-    shapes = {key: stored.values.shape for key, stored in found.items()}
+    contents = banks.read_arrays(path)
+    if isinstance(contents, CPFactors):
+        shape = contents.shape
+        facts = {"shape": shape, "rank": contents.rank, "error": contents.error}
+        words = {"filters": describe_shape(shape), "rank": str(contents.rank)}
+        return facts, {**words, "error": f"{contents.error:.4f}"}
+    shapes = {key: stored.values.shape for key, stored in contents.items()}
     listed = "; ".join(f"{key} {describe_shape(shape)}".strip() for key, shape in shapes.items())
     return {"arrays": shapes}, {"arrays": listed}

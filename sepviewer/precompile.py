@@ -32,7 +32,7 @@ def watching_compiler(compiled: Callable[[int], object]) -> Iterator[None]:
 
 
 def warm_segmenting(progress: Progress) -> None:
-    """By doing a tiny job."""
+    """Load or compile the kernels of segmenting, by doing a tiny job."""
     from sepviewer.segmentation.training import train
 
     pixels = _spots((24, 24))

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
-from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.bank import CPFactors, FilterBank
 from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, PixelClass, Spacing
@@ -29,7 +29,7 @@ from sepviewer.segmentation.settings import TrainSettings
 
 
 @dataclass(frozen=True, eq=False)
-class Painted:
+class ProjectEntry:
     """An open image, its strokes, and its file's fingerprint from when it was opened."""
 
     image: Image
@@ -46,7 +46,7 @@ class Painted:
 class Project:
     """`missing` images were not found. They keep their strokes, and are saved again as they are."""
 
-    images: tuple[Painted, ...]
+    images: tuple[ProjectEntry, ...]
     classes: tuple[PixelClass, ...]
     settings: TrainSettings
     sensitivity: Mapping[int, float]
@@ -98,7 +98,10 @@ class ProjectEdits:
         return cls(images, measuring.split)
 
     def of(self, image: Image, known: str) -> ImageEdits | None:
-        """`known` is the image's fingerprint. The project may have another member of its set."""
+        """Return an image's edits, if it has any.
+
+        `known` is the image's fingerprint. The project may have another member of its set.
+        """
         members = {Path(file).name: Path(file) for file in image.members if not image.channel_files}
         for (other, series), edits in self.images.items() if members else ():
             member = members.get(PureWindowsPath(edits.source or "").name)
@@ -122,7 +125,7 @@ def fingerprint_of(image: Image) -> str:
     return "+".join(fingerprint(Path(file)) for file in opened_from(image))
 
 
-def stored_image(entry: Painted, folder: Path) -> ProjectImage:
+def stored_image(entry: ProjectEntry, folder: Path) -> ProjectImage:
     return ProjectImage(
         entry.image.name,
         _relative(entry.image.source, folder),
@@ -156,7 +159,7 @@ def save_project(path: Path, project: Project) -> None:
         settings,
         dict(project.sensitivity),
         bank.filters if isinstance(bank, FilterBank) else None,
-        bank if isinstance(bank, Separation) else None,
+        bank if isinstance(bank, CPFactors) else None,
         project.model.record if project.model else None,
         project.measuring,
         project.sorting,
@@ -173,16 +176,16 @@ def open_project(path: Path, progress: Progress | None = None) -> Project:
         settings = dataclasses.replace(validated(TrainSettings, record.settings), bank=bank)
         if settings.denoise:  # one object, as a dictionary equals only itself
             record = dataclasses.replace(record, denoising=settings.denoise)
-    found, missing = [], []
+    opened, missing = [], []
     for index, entry in enumerate(record.images):
         progress(index / len(record.images))
         if painted := _find(entry, path.resolve().parent):
-            found.append(painted)
+            opened.append(painted)
         else:
             missing.append(entry)
     model = Model(record.model) if record.model else None
     return Project(
-        tuple(found),
+        tuple(opened),
         record.classes,
         settings,
         record.sensitivity,
@@ -197,18 +200,18 @@ def open_project(path: Path, progress: Progress | None = None) -> Project:
 
 def relink(
     missing: Sequence[ProjectImage], paths: Sequence[Path]
-) -> tuple[dict[ProjectImage, Painted], dict[ProjectImage, Painted], list[Path]]:
+) -> tuple[dict[ProjectImage, ProjectEntry], dict[ProjectImage, ProjectEntry], list[Path]]:
     """Match files to missing images by content, in any order.
 
     Also returns the matches by name and size, which the user has to confirm, and the other files.
     """
-    found, changed, prints = {}, {}, {path: fingerprint(path) for path in paths}
+    same, changed, prints = {}, {}, {path: fingerprint(path) for path in paths}
     used = set[Path]()
     for entry in missing:
         if files := _among(entry, prints):
             now = dataclasses.replace(entry, fingerprint="+".join(map(prints.__getitem__, files)))
             if now.fingerprint == entry.fingerprint:
-                found[entry] = _reopened(entry, files)
+                same[entry] = _reopened(entry, files)
             else:
                 changed[entry] = _reopened(now, files)
             used.update(files)
@@ -216,7 +219,7 @@ def relink(
     for path, known in prints.items():
         if known in taken:
             continue
-        left = [e for e in missing if not (e in found or e in changed or e.channel_files)]
+        left = [e for e in missing if not (e in same or e in changed or e.channel_files)]
         # A file in another format has another suffix. A renamed one needs the only gap of its size.
         named = [entry for entry in left if entry.name == path.name] or [
             entry for entry in left if _stem(entry.name) == _stem(path.name)
@@ -229,11 +232,11 @@ def relink(
             changed.update(fitting)
         else:
             strangers.append(path)
-    return found, changed, strangers
+    return same, changed, strangers
 
 
 def _among(entry: ProjectImage, prints: Mapping[Path, str]) -> list[Path]:
-    """The entry's files by their content or, if they are channels, by their names."""
+    """Return the entry's files by their content or, if they are channels, by their names."""
     files = []
     for (_, place), known in zip(_places(entry), entry.fingerprints, strict=False):
         named = [path for path in prints if path.name == PureWindowsPath(place or "").name]
@@ -250,7 +253,7 @@ def _stem(name: str) -> str:
     return Path(name).stem.removesuffix(".ome")
 
 
-def _find(entry: ProjectImage, folder: Path) -> Painted | None:
+def _find(entry: ProjectImage, folder: Path) -> ProjectEntry | None:
     if entry.absolute is None and entry.name in SAMPLES:
         image = dataclasses.replace(SAMPLES[entry.name]().image, spacing=entry.spacing)
         image = dataclasses.replace(with_axes(image, entry.axes), interval=entry.interval)
@@ -275,8 +278,8 @@ def _located(places: Sequence[str | None], known: str, name: str, folder: Path) 
     return None
 
 
-def _reopened(entry: ProjectImage, files: Sequence[Path]) -> Painted:
-    def painted(image: Image, own: ProjectImage = entry) -> Painted:
+def _reopened(entry: ProjectImage, files: Sequence[Path]) -> ProjectEntry:
+    def painted(image: Image, own: ProjectImage = entry) -> ProjectEntry:
         image = with_spacing(with_axes(image, entry.axes), entry.spacing)
         interval = entry.interval if entry.own_series else image.interval
         return _with_strokes(own, dataclasses.replace(image, interval=interval))
@@ -295,10 +298,10 @@ def _reopened(entry: ProjectImage, files: Sequence[Path]) -> Painted:
         raise
 
 
-def _with_strokes(entry: ProjectImage, image: Image) -> Painted:
+def _with_strokes(entry: ProjectImage, image: Image) -> ProjectEntry:
     if image.label_shape != entry.strokes.shape:
         raise SepviewerError(f"{image.name} is not the size that its strokes were painted on.")
-    return Painted(
+    return ProjectEntry(
         image,
         entry.strokes.strokes(),
         entry.fingerprint,

@@ -20,8 +20,8 @@ from sepviewer.data.measuring import MeasureSettings
 from sepviewer.data.strokes import Strokes
 from sepviewer.images.files import with_axes
 from sepviewer.project import (
-    Painted,
     Project,
+    ProjectEntry,
     fingerprint_of,
     open_project,
     relink,
@@ -37,7 +37,7 @@ def painted_file(path, seed):
     sv.write_image(path, discs(seed=seed)[0])
     image = sv.read_image(path)
     strokes = Strokes(image.label_shape).painted((0, 0, seed, 60), np.ones((1, 1, 9), bool), 3)
-    return Painted(image, strokes, fingerprint_of(image))
+    return ProjectEntry(image, strokes, fingerprint_of(image))
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_round_trip(tmp_path_factory, settings, dabs):
     for frame, at, number in dabs:
         strokes = strokes.painted((frame, 0, at, at), np.ones((1, 10, 10), bool), number)
     project = Project(
-        (Painted(image, strokes, fingerprint_of(image)),), CLASSES, settings, {3: -1.5}
+        (ProjectEntry(image, strokes, fingerprint_of(image)),), CLASSES, settings, {3: -1.5}
     )
     save_project(folder / "a.svproject", project)
     opened = open_project(folder / "a.svproject")
@@ -165,7 +165,7 @@ def test_swapped_axes_are_swapped_again_on_opening(tmp_path, corrections):
     pixels = np.arange(2 * 3 * 20, dtype=np.uint8).reshape(2, 3, 4, 5)
     sv.write_image(tmp_path / "a.tif", sv.Image.from_array(pixels, "CZYX"))
     image = functools.reduce(with_axes, corrections, sv.read_image(tmp_path / "a.tif"))
-    entry = Painted(image, Strokes(image.label_shape), fingerprint_of(image))
+    entry = ProjectEntry(image, Strokes(image.label_shape), fingerprint_of(image))
     save_project(tmp_path / "a.svproject", Project((entry,), CLASSES, TrainSettings(), {}))
     (opened,) = open_project(tmp_path / "a.svproject").images
     np.testing.assert_array_equal(opened.image, image)

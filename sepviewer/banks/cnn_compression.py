@@ -12,7 +12,7 @@ from sepviewer.banks.core import cp
 from sepviewer.banks.separation import MAX_RANK, separate
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.optional import require_torch
+from sepviewer.data.optional import import_torch
 from sepviewer.execution.progress import Progress
 from sepviewer.io.banks.torch_weights import kernels
 from sepviewer.kernels.convolution import outer_products
@@ -51,7 +51,7 @@ def separate_convolutions(
     `weights` that `sepviewer compress-cnn` saved for this network. Each new layer has its
     `error`, which is None if it came from `weights`.
     """
-    torch = require_torch("Separating a network")
+    torch = import_torch("Separating a network")
     from sepviewer.banks.core.separable_conv import SeparableConv
 
     result = torch.nn.ModuleDict({"whole": copy.deepcopy(module)})
@@ -66,13 +66,13 @@ def separate_convolutions(
             name: layer.weight.detach().float().cpu().numpy() for name, layer in layers.items()
         }
         groups = {name: layer.groups for name, layer in layers.items()}
-        found = separate_layers(arrays, rank, error, progress or Progress(), groups)
+        separated = separate_layers(arrays, rank, error, progress or Progress(), groups)
         new = {
             name: SeparableConv(layers[name], own.factors, own.mixing)
-            for name, own in found.items()
+            for name, own in separated.items()
         }
         for name, layer in new.items():
-            layer.error = found[name].error
+            layer.error = separated[name].error
     elif rank is not None or error is not None:
         raise SepviewerError("Weights have their ranks already; give no rank or error with them.")
     else:
@@ -93,19 +93,22 @@ def separate_convolutions(
 def separate_weights(
     tensors: Mapping[str, Any], rank: Ranks, error: float | None, dense: bool, progress: Progress
 ) -> tuple[dict[str, Any], dict[str, SeparatedLayer]]:
-    """New weights, and what became of each layer. With `dense`, the factors are multiplied out."""
-    torch, result = require_torch("Separating a network"), dict(tensors)
+    """Return new weights, and what became of each layer.
+
+    With `dense`, the factors are multiplied out.
+    """
+    torch, result = import_torch("Separating a network"), dict(tensors)
     arrays = {
         name.removesuffix("weight").removesuffix("."): a for name, a in kernels(tensors).items()
     }
-    found = separate_layers(arrays, rank, error, progress, {})
-    for name, layer in found.items():
+    layers = separate_layers(arrays, rank, error, progress, {})
+    for name, layer in layers.items():
         prefix = f"{name}." * bool(name)
         factors = {f"factors.{axis}": factor for axis, factor in enumerate(layer.factors)}
         parts = {"weight": layer.kernels} if dense else {**factors, "mixing": layer.mixing}
         old = result.pop(f"{prefix}weight")
         result |= {prefix + part: torch.as_tensor(array).to(old) for part, array in parts.items()}
-    return result, found
+    return result, layers
 
 
 def separate_layers(
@@ -126,16 +129,16 @@ def separate_layers(
         raise SepviewerError(
             f"There is no convolution {min(unknown)}; they are {', '.join(arrays)}."
         )
-    found = {}
+    layers = {}
     for done, (name, own) in enumerate(ranks.items()):
         kernel, part = arrays[name], progress.part(done / len(ranks), (done + 1) / len(ranks))
         if not np.isfinite(kernel).all() or (own is not None and own < 1):
             raise SepviewerError(f"The layer {name} needs finite weights and a rank of 1 or more.")
         if own is not None:
-            found[name] = _separated(kernel, groups.get(name, 1), own, part)
+            layers[name] = _separated(kernel, groups.get(name, 1), own, part)
         elif layer := _least_rank(kernel, groups.get(name, 1), error or 0, part):
-            found[name] = layer
-    return found
+            layers[name] = layer
+    return layers
 
 
 def _separated(kernel: Array, groups: int, rank: int, progress: Progress) -> SeparatedLayer:
@@ -149,8 +152,10 @@ def _separated(kernel: Array, groups: int, rank: int, progress: Progress) -> Sep
     for index, bank in enumerate(banks):
         progress(index / len(banks))
         if bank.any():  # a pruned network has maps that lead nowhere
-            found = separate(bank, rank, ridge=1e-3, tolerance=1e-4)
-            for own, part in zip([*factors, weights], [*found.factors, found.weights], strict=True):
+            separable = separate(bank, rank, ridge=1e-3, tolerance=1e-4)
+            for own, part in zip(
+                [*factors, weights], [*separable.factors, separable.weights], strict=True
+            ):
                 own[index] = part
     flat = tuple(factor.reshape(-1, factor.shape[2]) for factor in factors)
     rebuilt = (weights @ outer_products(flat).reshape(len(banks), rank, -1)).reshape(
@@ -165,7 +170,7 @@ def _separated(kernel: Array, groups: int, rank: int, progress: Progress) -> Sep
 def _least_rank(
     kernel: Array, groups: int, error: float, progress: Progress
 ) -> SeparatedLayer | None:
-    """By bisection, among the ranks that need fewer multiplications than the dense layer."""
+    """Bisect for the least rank within the error, among ranks cheaper than the dense layer."""
     outputs, _, *size = kernel.shape
     low, high, best = (
         1,

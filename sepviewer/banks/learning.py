@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from sepviewer.banks.core import sparse_coding
-from sepviewer.banks.core.cp import tidy
-from sepviewer.banks.core.dictionary_learning import Dictionary, levelled
+from sepviewer.banks.core.cp import normalise_factors
+from sepviewer.banks.core.dictionary_learning import Dictionary, normalise_contrast
 from sepviewer.banks.core.nuclear_norm import leading_factors
 from sepviewer.banks.library import filter_size, voxel_steps
 from sepviewer.banks.separable import SeparableBank
@@ -18,14 +18,14 @@ from sepviewer.banks.separation import DEFAULT_RANKS
 from sepviewer.data.arrays import Box, Floats, box_shape, describe_shape, whole
 from sepviewer.data.bank import FilterBank
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.features import ChannelLevels, Normalise, gaussian_radius
+from sepviewer.data.features import Normalise, TrainingIntensity, gaussian_radius
 from sepviewer.data.image import Image, as_images
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles
-from sepviewer.images.normalised import Frame
+from sepviewer.images.normalised import NormalisedFrame
 from sepviewer.images.sampling import IntensityStatsCache
 from sepviewer.kernels.convolution import convolve, gaussian_taps, plan_filters
-from sepviewer.kernels.flips import POSES, posed
+from sepviewer.kernels.flips import FLIPS, flipped
 from sepviewer.kernels.intensity import IntensityStats, Rescaling
 
 METHODS = ("non-sep", "sep-direct")
@@ -70,7 +70,7 @@ class LearnSettings:
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class LearningStep:
     """The bank after a step. `objective` codes a fixed set of crops, which takes a step's time.
 
     It is given as a share of the objective with no filters.
@@ -93,10 +93,8 @@ def learn_bank(
 
     The other keywords are those of `LearnSettings`.
     """
-    for lesson in learn(
-        as_images(images), LearnSettings(count, size, **settings), threads, progress
-    ):
-        bank = lesson.bank
+    for step in learn(as_images(images), LearnSettings(count, size, **settings), threads, progress):
+        bank = step.bank
     return bank
 
 
@@ -105,7 +103,7 @@ def learn(
     settings: LearnSettings,
     threads: int | None = None,
     progress: Progress | None = None,
-) -> Iterator[Lesson]:
+) -> Iterator[LearningStep]:
     """Yield a usable bank after every step."""
     progress, rng = progress or Progress(), np.random.default_rng(settings.seed)
     count, size = _bank_shape(images, settings)
@@ -133,7 +131,7 @@ def learn(
         done = step / settings.steps
         progress(0.05 + 0.95 * done)
         batch = [
-            posed(crops[index], int(rng.integers(POSES)), square)
+            flipped(crops[index], int(rng.integers(FLIPS)), square)
             for index in rng.integers(len(crops), size=_BATCH)
         ]
         codes = encode(dictionary.filters, batch)
@@ -144,13 +142,13 @@ def learn(
             dictionary.centre()
             dictionary.renew(young=done < 0.75)
         bank = _as_bank(dictionary.by_usage().reshape(count, *size), settings)
-        yield Lesson(bank, partial(objective, dictionary.filters.copy()))
+        yield LearningStep(bank, partial(objective, dictionary.filters.copy()))
 
 
 def _as_bank(filters: Floats, settings: LearnSettings) -> FilterBank | SeparableBank:
     if settings.method == "non-sep":
         return FilterBank(filters, "Learned")
-    return SeparableBank.of(tidy(leading_factors(filters), np.eye(len(filters)), 0.0))
+    return SeparableBank.of(normalise_factors(leading_factors(filters), np.eye(len(filters)), 0.0))
 
 
 def _bank_shape(images: Sequence[Image], settings: LearnSettings) -> tuple[int, tuple[int, ...]]:
@@ -174,7 +172,7 @@ def _crops(
     threads: int | None,
     progress: Progress,
 ) -> Floats:
-    """A bounded pool of high-passed crops, drawn more often from where there is structure."""
+    """Draw a bounded pool of high-passed crops, more often from where there is structure."""
     sides = (3, 4, 4) if taps[0] > 1 else (1, 6, 6)
     shape = tuple(
         n if n == 1 else max(16, -(-n * k // 8) * 8) for n, k in zip(taps, sides, strict=True)
@@ -216,12 +214,12 @@ def _crops(
     chosen = rng.choice(
         len(chance), min(kept, int(np.sum(contrast > 1e-5))), False, chance / chance.sum()
     )
-    return levelled(np.array([candidates[index] for index in chosen]), taps)
+    return normalise_contrast(np.array([candidates[index] for index in chosen]), taps)
 
 
 def _frames(
     images: Sequence[Image], settings: LearnSettings, rng: np.random.Generator
-) -> list[Frame]:
+) -> list[NormalisedFrame]:
     cache, channels = IntensityStatsCache(), range(min(image.channels for image in images))
     channel = settings.channel
     if channel is None:
@@ -235,9 +233,13 @@ def _frames(
         image, frame = moments[index]
         stats = cache.of(image, frame, channel)
         scale = max(_span(stats), 4 * stats.noise) or 1.0
-        levels = ChannelLevels(channel, stats.median, scale, 0.0, max(stats.noise / scale, 1e-3))
+        levels = TrainingIntensity(
+            channel, stats.median, scale, 0.0, max(stats.noise / scale, 1e-3)
+        )
         stage = Normalise((levels,))
-        frames.append(Frame(image, frame, stage, image.volume_shape, [channel], [Rescaling()]))
+        frames.append(
+            NormalisedFrame(image, frame, stage, image.volume_shape, [channel], [Rescaling()])
+        )
     return frames
 
 

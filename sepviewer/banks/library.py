@@ -11,7 +11,7 @@ import numpy as np
 from sepviewer.banks.core import generators
 from sepviewer.banks.separable import SeparableBank
 from sepviewer.data.arrays import describe_shape
-from sepviewer.data.bank import MAX_TAPS, FilterBank, Separation
+from sepviewer.data.bank import MAX_TAPS, CPFactors, FilterBank
 from sepviewer.data.errors import AmbiguousBank, SepviewerError
 from sepviewer.data.image import SAME_SIZE, Image
 from sepviewer.io.banks.files import read_arrays, write_dense, write_separable
@@ -31,7 +31,9 @@ COARSE_SECTIONS = 8.0
 
 
 def voxel_steps(image: Image, dimensions: int | None = None) -> tuple[float, ...]:
-    """A voxel's sides in pixel widths: (z, y, x), or (y, x) where features go slice by slice."""
+    """Return a voxel's sides in pixel widths: (z, y, x), or (y, x) where features go slice by
+    slice.
+    """
     z, y, x = image.spacing
     pixel = x or y
     ratios = (size / pixel if size and pixel else 1.0 for size in (z, y, x))
@@ -43,7 +45,7 @@ def voxel_steps(image: Image, dimensions: int | None = None) -> tuple[float, ...
 
 
 def filter_size(size: int | Sequence[int], steps: tuple[float, ...]) -> tuple[int, ...]:
-    """Taps per axis: as given, or from those along x, so as to span the same length on each."""
+    """Return taps per axis: as given, or scaled from x so as to span the same length on each."""
     if isinstance(size, Sequence):
         taps = tuple(size)
     else:
@@ -58,10 +60,10 @@ def filter_size(size: int | Sequence[int], steps: tuple[float, ...]) -> tuple[in
 
 @functools.lru_cache(maxsize=16)
 def builtin_bank(steps: tuple[float, ...]) -> FilterBank:
-    """The 2D or 3D built-in bank, with its depth fitted to voxels of these `voxel_steps`."""
+    """Return the 2D or 3D built-in bank, with its depth fitted to voxels of these `voxel_steps`."""
     filters = np.load(resource(f"banks/{len(steps)}d.npy"))
     if len(steps) == 3 and steps[0] > 1:
-        filters = generators.standardised(squeeze_axis(filters, 1, steps[0])).astype(np.float32)
+        filters = generators.standardise(squeeze_axis(filters, 1, steps[0])).astype(np.float32)
     return FilterBank(filters, f"Built-in {len(steps)}D")
 
 
@@ -86,17 +88,17 @@ def read_bank(
     file leaves it open.
     """
     path = Path(path)
-    found = read_arrays(path)
-    if isinstance(found, Separation):
-        return SeparableBank.of(found)
+    contents = read_arrays(path)
+    if isinstance(contents, CPFactors):
+        return SeparableBank.of(contents)
     with reading(path, "a filter bank"):
-        if key is None and len(found) == 1:
-            (key,) = found
-        if key not in found:
+        if key is None and len(contents) == 1:
+            (key,) = contents
+        if key not in contents:
             raise AmbiguousBank(
-                f"Choose one of its arrays with --key (key= in Python): {'; '.join(found)}."
+                f"Choose one of its arrays with --key (key= in Python): {'; '.join(contents)}."
             )
-        stored = found[key]
+        stored = contents[key]
         layout = layout or stored.layout or evident_layout(stored.values.shape)
         if layout is None:
             raise AmbiguousBank(
@@ -108,10 +110,10 @@ def read_bank(
 
 
 def bank_readings(path: Path) -> list[tuple[str, str]]:
-    """Each (key, layout) by which an ambiguous file could be read, likelier layouts first."""
-    found = read_arrays(path)
+    """List each (key, layout) by which an ambiguous file could be read, likelier ones first."""
+    contents = read_arrays(path)
     readings: list[tuple[str, str]] = []
-    for key, stored in ({} if isinstance(found, Separation) else found).items():
+    for key, stored in ({} if isinstance(contents, CPFactors) else contents).items():
         known = stored.layout or evident_layout(stored.values.shape)
         readings += [
             (key, a) for a in ([known] if known else possible_layouts(stored.values.shape))
@@ -119,9 +121,9 @@ def bank_readings(path: Path) -> list[tuple[str, str]]:
     return readings
 
 
-def write_bank(path: PathLike, bank: FilterBank | Separation) -> None:
+def write_bank(path: PathLike, bank: FilterBank | CPFactors) -> None:
     """Save a dense bank in any format that `read_bank` reads, or a separable one as it is."""
-    if isinstance(bank, Separation):
+    if isinstance(bank, CPFactors):
         write_separable(Path(path), bank)
     else:
         write_dense(Path(path), bank)

@@ -11,7 +11,7 @@ _GAP = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Mosaic:
+class Montage:
     """`picture` runs from −1 to 1, with NaN between the filters, which go row by row."""
 
     picture: Array
@@ -28,7 +28,7 @@ class Mosaic:
         return row * self.pitch[0], column * self.pitch[1]
 
 
-def mosaic(filters: Array, like: Array | None = None) -> Mosaic:
+def make_montage(filters: Array, like: Array | None = None) -> Montage:
     """Lay out filters, each scaled by its own peak or by that of its counterpart in `like`.
 
     A 3D filter is shown as its central xy cut, with the yz cut to its right and the xz cut below.
@@ -42,7 +42,7 @@ def mosaic(filters: Array, like: Array | None = None) -> Mosaic:
     padding = ((0, rows * columns - len(tiles)), *[(_GAP // 2, _GAP // 2)] * 2)
     grid = np.pad(tiles.astype(np.float32), padding, constant_values=np.nan)
     picture = grid.reshape(rows, columns, height, width).swapaxes(1, 2)
-    return Mosaic(picture.reshape(rows * height, -1), (height, width), filters)
+    return Montage(picture.reshape(rows * height, -1), (height, width), filters)
 
 
 def _cuts(filters: Array) -> Array:

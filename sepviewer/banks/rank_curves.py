@@ -10,10 +10,10 @@ from sepviewer.banks.core import cp
 from sepviewer.banks.separable import SeparableBank
 from sepviewer.banks.separation import Bank, SeparateSettings, as_dense, iterate
 from sepviewer.data.arrays import Array
-from sepviewer.data.bank import Separation
+from sepviewer.data.bank import CPFactors
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.timing import fastest_seconds
-from sepviewer.kernels.fft_convolution import Spectra
+from sepviewer.kernels.fft_convolution import FFTConvolver
 
 SPARSITIES = np.arange(21) / 20
 _TRIAL_SHAPES = {2: (256, 256), 3: (16, 96, 96)}
@@ -22,7 +22,7 @@ _TRIALS = 4
 
 
 def svd_floor(bank: Bank, most: int) -> Array:
-    """The error below which no `most` or fewer filters can get, separable or not."""
+    """Return the error below which no `most` or fewer filters can get, separable or not."""
     return np.pad(cp.svd_floor(as_dense(bank).filters), (0, most))[:most]
 
 
@@ -30,7 +30,7 @@ def error_by_rank(
     bank: Bank, seed: int, most: int, progress: Progress | None = None
 ) -> Iterator[float]:
     """Yield the error of ALS at ranks 1 to `most`, each started from the one before."""
-    best: Separation | None = None
+    best: CPFactors | None = None
     for rank in range(1, most + 1):
         for solver in iterate(bank, SeparateSettings(rank, seed=seed), best):  # noqa: B007
             (progress or Progress()).check()
@@ -48,7 +48,7 @@ def error_by_sparsity(
     level = next(levels, None)
     for solver in iterate(bank, dataclasses.replace(settings, sparsity=1.0)):
         progress.check()
-        reached = solver.sparsity if isinstance(solver, cp.Sweeps) else None
+        reached = solver.sparsity if isinstance(solver, cp.ALSSolver) else None
         if reached is not None and level == 0 and last:
             yield last.error, last.zeros
             level = next(levels, None)
@@ -62,7 +62,7 @@ def error_by_sparsity(
 
 
 def knee(errors: Sequence[float]) -> int:
-    """The rank at which the error curve lies furthest below the line between its ends."""
+    """Return the rank at which the error curve lies furthest below the line between its ends."""
     chord = np.linspace(errors[0], errors[-1], len(errors))
     return 1 + int(np.argmax(chord - errors))
 
@@ -75,7 +75,7 @@ def speed_ups(bank: Bank, most: int) -> Iterator[tuple[int, float]]:
     rng, filters = np.random.default_rng(0), as_dense(bank).filters
     image = rng.random(_TRIAL_SHAPES[len(bank.size)], np.float32)
     padded = np.pad(image, [(0, taps - 1) for taps in bank.size])
-    spectra = Spectra(filters[:_TRIAL_FILTERS], padded.shape)
+    spectra = FFTConvolver(filters[:_TRIAL_FILTERS], padded.shape)
     dense = (
         fastest_seconds(lambda: list(spectra.convolve(padded)), _TRIALS)
         * len(filters)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sepviewer.banks.montage import Mosaic, mosaic
+from sepviewer.banks.montage import Montage, make_montage
 from sepviewer.banks.separable import SeparableBank
 from sepviewer.data.arrays import Array
-from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.bank import CPFactors, FilterBank
 from sepviewer.data.image import Image
-from sepviewer.kernels.fft_convolution import Spectra
+from sepviewer.kernels.fft_convolution import FFTConvolver
 from sepviewer.kernels.padding import mirror, mirrored_part
 
 _PATCH = 320
@@ -23,7 +23,7 @@ class BankReport:
     separable: SeparableBank
     reconstruction: Array
     errors: Array
-    galleries: dict[str, Mosaic]
+    galleries: dict[str, Montage]
     history: tuple[tuple[int, float], ...]
 
 
@@ -43,9 +43,9 @@ class FilterReport:
 
 
 def report_bank(
-    bank: FilterBank, found: Separation, history: tuple[tuple[int, float], ...]
+    bank: FilterBank, cp: CPFactors, history: tuple[tuple[int, float], ...]
 ) -> BankReport:
-    separable = SeparableBank.of(found)
+    separable = SeparableBank.of(cp)
     rebuilt = separable.reconstruct().filters
     residual = bank.filters - rebuilt
     sizes = [
@@ -53,9 +53,9 @@ def report_bank(
         for a in (residual, bank.filters)
     ]
     galleries = {
-        "Separable": mosaic(separable.filters),
-        "Reconstructed": mosaic(rebuilt, bank.filters),
-        "Residual": mosaic(residual, bank.filters),
+        "Separable": make_montage(separable.filters),
+        "Reconstructed": make_montage(rebuilt, bank.filters),
+        "Residual": make_montage(residual, bank.filters),
     }
     errors = np.divide(*sizes, out=np.zeros(len(bank)), where=sizes[1] > 0)  # type: ignore[call-overload]
     return BankReport(bank, separable, rebuilt, errors, galleries, history)
@@ -88,7 +88,7 @@ def report_filter(
 
 
 def as_volume(taps: Array, name: str) -> Image:
-    """A 3D filter as two channels: its positive and its negative part."""
+    """Return a 3D filter as two channels: its positive and its negative part."""
     parts = np.stack([taps, -taps]).clip(0) / (abs(taps).max() or 1)
     return Image.from_array(parts.astype(np.float32), "CZYX", name=name)
 
@@ -109,7 +109,7 @@ def _responses(
     part = np.asarray(image.data[frame, channel, *mirrored_part(box, shape)], np.float32)
     block = mirror(np.where(np.isfinite(part), part, 0), box, shape)
     block = (block - block.mean()) / (np.ptp(block) or 1)
-    (exact,) = next(Spectra(dense[None], block.shape).convolve(block))
+    (exact,) = next(FFTConvolver(dense[None], block.shape).convolve(block))
     inner = (slice((n - 1) // 2, (n - 1) // 2 + side) for n, side in zip(taps, sides, strict=True))
     each = separable.apply(Image.from_array(block, "ZYX"))[:, 0, 0][(slice(None), *inner)]
     (mixed,) = np.tensordot(mixture, each, 1)

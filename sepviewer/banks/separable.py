@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from sepviewer.data.arrays import ArrayLike, Box, Floats, describe_shape
-from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.bank import CPFactors, FilterBank
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, as_image
 from sepviewer.execution.progress import Progress
@@ -16,17 +16,17 @@ from sepviewer.execution.tiling import run_tiles, split
 from sepviewer.io.banks.files import write_separable
 from sepviewer.io.files import PathLike
 from sepviewer.kernels.convolution import Plan, convolve, outer_products, plan_filters
-from sepviewer.kernels.padding import mirror, mirrored_part, widened
+from sepviewer.kernels.padding import expand_box, mirror, mirrored_part
 
 _TILE_2D, _TILE_3D = (1, 64, 2048), (16, 64, 256)
 
 
 @dataclass(frozen=True, eq=False)
-class SeparableBank(Separation):
+class SeparableBank(CPFactors):
     """R separable filters, and the (N, R) `weights` that mix them into a bank of N."""
 
     @classmethod
-    def of(cls, record: Separation) -> Self:
+    def of(cls, record: CPFactors) -> Self:
         return cls(record.factors, record.weights, record.error)
 
     @property
@@ -74,5 +74,5 @@ class SeparableBank(Separation):
 
 
 def _with_margin(data: ArrayLike, box: Box, margin: tuple[int, ...]) -> Floats:
-    wide, shape = widened(box[2:], margin), data.shape[2:]
+    wide, shape = expand_box(box[2:], margin), data.shape[2:]
     return mirror(np.asarray(data[*box[:2], *mirrored_part(wide, shape)])[0, 0], wide, shape)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from sepviewer.banks.core import cp
-from sepviewer.banks.core.cp_gradient import descend
-from sepviewer.banks.core.nuclear_norm import combine
+from sepviewer.banks.core.cp_gradient import cp_conjugate_gradient
+from sepviewer.banks.core.nuclear_norm import sep_comb
 from sepviewer.banks.separable import SeparableBank
 from sepviewer.data.arrays import describe_shape
-from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.bank import CPFactors, FilterBank
 from sepviewer.data.errors import SepviewerError
 from sepviewer.execution.progress import Progress
 
@@ -21,8 +21,8 @@ MAX_RANK = 256
 METHODS = ("als", "gradient", "sep-comb")
 DEFAULT_RANKS = {2: 25, 3: 16}
 
-Bank = FilterBank | Separation
-Solver = cp.Sweeps | cp.Estimate
+Bank = FilterBank | CPFactors
+Solver = cp.ALSSolver | cp.Estimate
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class SeparateSettings:
     def rank_for(self, bank: Bank) -> int:
         most = highest_rank(bank)
         if self.rank is None:
-            own = bank.rank if isinstance(bank, Separation) else DEFAULT_RANKS[len(bank.size)]
+            own = bank.rank if isinstance(bank, CPFactors) else DEFAULT_RANKS[len(bank.size)]
             return min(own, most)
         if not isinstance(self.rank, numbers.Integral) or not 1 <= self.rank <= most:
             raise SepviewerError(
@@ -78,12 +78,12 @@ class SeparateSettings:
 
 
 def highest_rank(bank: Bank) -> int:
-    own = bank.rank if isinstance(bank, Separation) else 1
+    own = bank.rank if isinstance(bank, CPFactors) else 1
     return max(own, min(cp.highest_rank(bank.shape), MAX_RANK))
 
 
 def as_dense(bank: Bank) -> FilterBank:
-    return SeparableBank.of(bank).reconstruct() if isinstance(bank, Separation) else bank
+    return SeparableBank.of(bank).reconstruct() if isinstance(bank, CPFactors) else bank
 
 
 def separate(
@@ -106,24 +106,24 @@ def separate(
 
 
 def iterate(
-    bank: Bank, settings: SeparateSettings, start: Separation | None = None
+    bank: Bank, settings: SeparateSettings, start: CPFactors | None = None
 ) -> Iterator[Solver]:
     """Yield the solver as it improves. Without a `start` for ALS, it ends where `separate` does."""
     rank, emphasis = settings.rank_for(bank), settings.emphasis_for(bank)
     filters, rng = as_dense(bank).filters, np.random.default_rng(settings.seed)
     steps: Iterable[Solver]
-    if isinstance(bank, Separation) and rank == bank.rank:
-        steps = [cp.Estimate(0, Separation(bank.factors, bank.weights, 0.0))]
+    if isinstance(bank, CPFactors) and rank == bank.rank:
+        steps = [cp.Estimate(0, CPFactors(bank.factors, bank.weights, 0.0))]
     elif settings.method == "gradient":
-        steps = descend(filters, rank, rng, settings.ridge, settings.tolerance)
+        steps = cp_conjugate_gradient(filters, rank, rng, settings.ridge, settings.tolerance)
     elif settings.method == "sep-comb":
-        steps = combine(filters, rank, rng, settings.ridge)
+        steps = sep_comb(filters, rank, rng, settings.ridge)
     else:
-        steps = cp.alternate(filters, rank, rng, settings.ridge, settings.tolerance, start)
+        steps = cp.cp_als(filters, rank, rng, settings.ridge, settings.tolerance, start)
     for solver in steps:
         yield solver
     if settings.sparsity:
-        sparse = cp.Sweeps(filters, rank, rng, solver.separation(), solver.sweeps)
+        sparse = cp.ALSSolver(filters, rank, rng, solver.separation(), solver.sweeps)
         yield from sparse.sparsify(settings.ridge, settings.sparsity, emphasis)
 
 
@@ -132,10 +132,10 @@ def _remembered(bank: Bank, settings: SeparateSettings) -> list[SeparableBank]:
     return []
 
 
-def settled(
+def separate_cached(
     bank: Bank, settings: SeparateSettings, progress: Progress | None = None
 ) -> SeparableBank:
-    """`separate`, remembered, so that training again does not separate again."""
+    """Call `separate` through a cache, so that training again does not separate again."""
     slot = _remembered(bank, settings)
     if not slot:
         slot.append(separate(bank, **vars(settings), progress=progress))

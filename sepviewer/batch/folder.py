@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sepviewer.batch.series import BatchSettings, Finished, Outcome
-from sepviewer.batch.table_spool import Ledger
+from sepviewer.batch.table_spool import TableSpool
 from sepviewer.data.errors import SepviewerError
 from sepviewer.io.files import printable, remove_leftovers, writing
 from sepviewer.io.publishing import (
@@ -36,7 +36,7 @@ class BatchFolder:
         self._table = folder / f"{_STEM}.{settings.table}"
         tables = (path for path in folder.glob(f"{_STEM}*") if path.suffix in (".csv", ".xlsx"))
         self._earlier = {path: stamp_of(path) for path in tables}
-        self._ledger = Ledger(folder)
+        self._spool = TableSpool(folder)
         self._waiting: list[Finished] = []
         self._failed: list[Outcome] = []
         self._done: list[Path] = []
@@ -45,7 +45,7 @@ class BatchFolder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ledger.close()
+        self._spool.close()
         for finished in self._waiting:
             discard(finished.folder)
 
@@ -54,11 +54,11 @@ class BatchFolder:
         self._waiting.append(finished)
         try:
             moves = _moves(finished)
-            self._ledger.add(finished.tables)
+            self._spool.add(finished.tables)
             if not waits:
                 publish(moves)
         except SepviewerError as error:
-            self._ledger.withdraw(finished.tables)
+            self._spool.withdraw(finished.tables)
             outcome, waits = dataclasses.replace(outcome, error=error), False
         if waits:
             self._waiting[-1] = dataclasses.replace(finished, tables={})
@@ -75,9 +75,9 @@ class BatchFolder:
         staging, saved = None, list[Outcome]()
         try:
             staged, notes = [], self._keep_rows_of_failures()
-            if self._ledger.names:
+            if self._spool.names:
                 staging = staging_folder(self._table)
-                staged = self._ledger.save(staging / self._table.name)
+                staged = self._spool.save(staging / self._table.name)
             outdated = self._outdated()
             with uninterrupted():
                 moves = dict(pair for own in self._waiting for pair in _moves(own).items())
@@ -100,7 +100,7 @@ class BatchFolder:
         yield from saved
 
     def _table_targets(self) -> list[Path]:
-        """The earlier tables if they are to be replaced, and else names that are free.
+        """Return the earlier tables if they are to be replaced, and else names that are free.
 
         People work on in the tables that they were given, and so does another batch that has
         written its own since this one began.
@@ -114,22 +114,24 @@ class BatchFolder:
         return next(filter(claim, each))
 
     def _keep_rows_of_failures(self) -> tuple[str, ...]:
-        """A file that fails keeps its earlier result, and so its rows in a table being replaced."""
+        """Copy the earlier rows of files that failed, whose earlier results stay, into the new
+        table.
+        """
         files = table_files(self._table, _TABLES)
-        if not (self._overwrite and self._failed and self._ledger.names):
+        if not (self._overwrite and self._failed and self._spool.names):
             return ()
         failed = {(_resolved(printable(str(o.image))), o.series) for o in self._failed}
         kept: set[str] = set()
         for name, file in zip(_TABLES, itertools.cycle(files), strict=False):
             for (image, series), rows in _rows_by_image(file, name):
                 if {(_resolved(image), series), (_resolved(image), None)} & failed:
-                    self._ledger.add({name: rows})
+                    self._spool.add({name: rows})
                     kept.add(Path(image).name)
         names = ", ".join(sorted(kept))
         return (f"It keeps the earlier rows of {names}, whose results stay.",) * bool(kept)
 
     def _outdated(self) -> dict[Path, Path]:
-        """New names for the earlier tables that describe a result which is about to change."""
+        """Choose new names for the earlier tables of a result that is about to change."""
         changed = {
             printable(own.outcome.image.name)
             for own in self._waiting
@@ -156,7 +158,7 @@ def _moves(finished: Finished) -> dict[Path, Path]:
 
 
 def _rows_by_image(file: Path, name: str) -> list[tuple[tuple[str, int], Any]]:
-    """Nothing for a file that is no table of a batch."""
+    """Return a table's rows by file and series; nothing for a file that is no table of a batch."""
     with contextlib.suppress(SepviewerError, KeyError):
         return list(read_table(file, name).groupby(["file", "series"]))
     return []

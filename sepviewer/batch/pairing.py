@@ -39,7 +39,7 @@ def pair_files(
     channel_files: str = AUTO,
     model: ModelRecord | None = None,
 ) -> list[Pair]:
-    """An image for each mask: by the fingerprint that it records, and else by name.
+    """Return an image for each mask: by the fingerprint that it records, and else by name.
 
     Either list may hold folders. Files go by their order only if `in_order` says so, or if they
     were listed one by one and their names say nothing else. The last two are as for `group_files`.
@@ -74,15 +74,13 @@ def _paired(
         copies = by_print.get(str(origin.get("image")).partition("+")[0], [])
         candidates.append(([i for i in copies if i in names] or copies)[:1] or names)
         series.append(origin.get("series") if copies else None)
-    if all(len(found) == 1 for found in candidates):
-        return list(map(Pair, masks, (found[0] for found in candidates), series))
+    if all(len(fits) == 1 for fits in candidates):
+        return list(map(Pair, masks, (fits[0] for fits in candidates), series))
     ordered = len(masks) == len(images) and (
         len(masks) == 1
         or (typed and not _whole(masks, [file for image in images for file in groups[image]]))
     )
-    if ordered and all(
-        not found or i in found for i, found in zip(images, candidates, strict=True)
-    ):
+    if ordered and all(not fits or i in fits for i, fits in zip(images, candidates, strict=True)):
         return list(map(Pair, masks, images, series))
     raise SepviewerError(_refusal(masks, images, candidates))
 
@@ -94,7 +92,7 @@ def pair_each_image(
     channel_files: str = AUTO,
     model: ModelRecord | None = None,
 ) -> list[Pair]:
-    """The same where an image takes one mask, in the images' order.
+    """Pair as `pair_files` does, with one mask for each image, in the images' order.
 
     An image in a folder may go without; one that is named may not.
     """
@@ -120,7 +118,7 @@ def pair_each_image(
 
 
 def _parted(masks: list[Path], images: list[Path]) -> tuple[list[Path], list[Path]]:
-    """Where masks lie beside their images, a file that is named after another is a mask."""
+    """Tell masks from images in one folder: a file that is named after another is a mask."""
     both = {path.resolve() for path in masks} & {path.resolve() for path in images}
     names = set(map(_words, both))
     derived = {path for path in both if any(part in names for part in _parts(_words(path)))}
@@ -138,25 +136,25 @@ def _parted(masks: list[Path], images: list[Path]) -> tuple[list[Path], list[Pat
 
 
 def _by_name(masks: Sequence[Path], images: Sequence[Path]) -> list[list[Path]]:
-    """The images whose names fit each mask's best."""
+    """Return the images whose names fit each mask's best."""
     whole, varying = defaultdict[Words, list[Path]](list), defaultdict[Words, list[Path]](list)
     distinct = list(dict.fromkeys(images))
     for image, own in zip(distinct, _varying(distinct), strict=True):
         whole[_words(image)].append(image)
         varying[own].append(image)
-    found = []
+    candidates = []
     for mask, own in zip(masks, _varying(masks), strict=True):
         keys = (_words(mask), *_parts(_words(mask)))
         fits = next((whole[key] for key in keys if key in whole), varying.get(own, []) * bool(own))
         # Of namesakes in several folders, the one whose folders are named most like the mask's.
         shared = [len(set(image.parent.parts) & set(mask.parent.parts)) for image in fits]
-        found.append([i for i, n in zip(fits, shared, strict=True) if n == max(shared)])
-    return found
+        candidates.append([i for i, n in zip(fits, shared, strict=True) if n == max(shared)])
+    return candidates
 
 
 @functools.lru_cache(2**16)
 def _words(path: Path) -> Words:
-    """A name's words and numbers, without case, punctuation, leading zeros or suffix."""
+    """Return a name's words and numbers, without case, punctuation, leading zeros or suffix."""
     name = path.name.casefold()
     stem = name.removesuffix(max(filter(name.endswith, SUFFIXES), key=len, default=""))
     words = re.findall(r"\d+|[^\W\d_]+|[+-](?=$|[\W_])", stem.removesuffix(".ome"))
@@ -164,14 +162,18 @@ def _words(path: Path) -> Words:
 
 
 def _parts(words: Words) -> list[Words]:
-    """What is left of a name without a suffix or a prefix such as "masks", the longest first."""
+    """Return what is left of a name without a suffix or a prefix such as "masks", the longest
+    first.
+    """
     starts = [words[:n] for n in range(1, len(words)) if not words[n].isdigit()]
     ends = [words[n:] for n in range(1, len(words)) if "".join(words[:n]).isalpha()]
     return sorted(starts + ends, key=len, reverse=True)
 
 
 def _varying(paths: Sequence[Path]) -> list[Words]:
-    """Each name without the start and the end that all share: 21_training and 21_manual1 agree."""
+    """Return each name without the start and the end that all share: 21_training and 21_manual1
+    agree.
+    """
     names = list(map(_words, paths))
     start = _shared_start(names)
     end = _shared_start([name[start:][::-1] for name in names])
@@ -184,17 +186,19 @@ def _shared_start(names: Sequence[Words]) -> int:
 
 
 def _whole(masks: Sequence[Path], images: Sequence[Path]) -> bool:
-    """Whether these are two whole folders, which a shell has listed in its own order."""
+    """Return whether these are two whole folders, which a shell has listed in its own order."""
     return all(set(paths) == set(image_files(paths[0].parent)) for paths in (masks, images))
 
 
-def _refusal(masks: Sequence[Path], images: Sequence[Path], found: Sequence[list[Path]]) -> str:
+def _refusal(
+    masks: Sequence[Path], images: Sequence[Path], candidates: Sequence[list[Path]]
+) -> str:
     remedy = "Name each like its image, as in a_masks.tif, or list both in order with --in-order."
-    for mask, fits in zip(masks, found, strict=True):
+    for mask, fits in zip(masks, candidates, strict=True):
         if len(fits) > 1:
             return f"{mask} could go with any of {_listed(fits)}. {remedy}"
-    lone = [mask for mask, fits in zip(masks, found, strict=True) if not fits]
-    free = set(images) - {fits[0] for fits in found if fits}
+    lone = [mask for mask, fits in zip(masks, candidates, strict=True) if not fits]
+    free = set(images) - {fits[0] for fits in candidates if fits}
     spare = f" Left over of the {len(images)} images: {_listed(free)}." * bool(free)
     return f"No image goes with {_listed(lone)}.{spare} {remedy}"
 

@@ -23,7 +23,7 @@ def provenance_of(path: Path) -> dict[str, Any]:
 
 
 def mask_paths(inputs: Sequence[Path]) -> list[Path]:
-    """Each file as often as it is given, with folders replaced by all their images."""
+    """Return each file as often as it is given, with folders replaced by all their images."""
     return one_of_each_set([f for path in inputs for f in _listed([path], False, results=True)])
 
 
@@ -47,7 +47,7 @@ def keys_of(path: Path, known: MemberKeys | None = None) -> list[Hashable]:
 def image_paths(
     inputs: Sequence[Path], slices: bool, results: bool = False, denoised: bool = True
 ) -> list[Path]:
-    """Each file once, with folders replaced by their images, less any earlier `results`.
+    """Return each file once, with folders replaced by their images, less any earlier `results`.
 
     Images that were `denoised` are no results to segmenting, but are to denoising.
     """
@@ -68,15 +68,15 @@ def _listed(
             if results
             else ("_classes.", "_probabilities.", "_measured", *["_denoised."] * (not denoised))
         )
-        found = [p for p in named if not (any(m in p.name for m in marks) and provenance_of(p))]
-        if not found:
+        images = [p for p in named if not (any(m in p.name for m in marks) and provenance_of(p))]
+        if not images:
             raise SepviewerError(f"{path} holds no images.")
-        paths += found
+        paths += images
     return list({path.resolve(): path for path in paths}.values())
 
 
 def result_name(stem: str, ending: str) -> str:
-    """A name that fits the 255 bytes of a file system; one that is cut ends in a checksum."""
+    """Shorten a name to the 255 bytes of a file system; one that is cut ends in a checksum."""
     whole, room = os.fsencode(stem), _MOST_BYTES - len(ending)
     if len(whole) <= room:
         return stem + ending

@@ -73,7 +73,7 @@ def run_batch(
 def batch_images(
     action: Action | None, inputs: Sequence[Path], settings: BatchSettings
 ) -> tuple[list[Path], Groups]:
-    """The files that a batch is given, and the images that it makes of them."""
+    """Return the files that a batch is given, and the images that it makes of them."""
     paths = image_paths(inputs, settings.slices, denoised=not isinstance(action, Denoise))
     if not isinstance(action, Model):
         return paths, group_files(paths, SEPARATE)
@@ -138,7 +138,7 @@ def _on_cluster(
     settings: BatchSettings,
     progress: Progress,
 ) -> Iterator[Finished]:
-    """Each small image goes to one worker. A large or lone one is shared out by tile."""
+    """Run each small image on one worker, and share out a large or lone one by tile."""
     assert settings.scheduler
     with Cluster(settings.scheduler) as cluster:
         planned = [entry for entry, _ in plan]
@@ -169,7 +169,7 @@ def equivalent_command(
     settings: BatchSettings,
     denoises: bool = False,
 ) -> str:
-    """The command for the window's settings, quoted for this system's shell."""
+    """Return the command for the window's settings, quoted for this system's shell."""
     switches = ("probabilities", "overwrite", "ignore_voxel_size", "ignore_channel_names")
     words = ["sepviewer", *(("denoise", "--like") if denoises else ("predict",)), str(project)]
     words += [*map(str, inputs), "-o", str(folder)]

@@ -175,13 +175,16 @@ class _Series:
                 result = read_image(mask, lazy=True)
             tables, notes = {}, (*self._image.notes, *self._notes, *result.notes)
             if settings.measure or (self._edited and folder):
-                found = self._measure(result, progress.part(share, 1))
+                measurement = self._measure(result, progress.part(share, 1))
                 if self._edited and folder and mask in targets:
-                    saved = found.as_mask(result, numbered=bool(settings.measure))
+                    saved = measurement.as_mask(result, numbered=bool(settings.measure))
                     origin = {**result.provenance, **saved.provenance, **wanted}
                     write_image(folder / mask.name, dataclasses.replace(saved, provenance=origin))
                 if settings.measure:
-                    tables, notes = found.tidy(task.path, task.series), notes + found.notes
+                    tables, notes = (
+                        measurement.tidy(task.path, task.series),
+                        notes + measurement.notes,
+                    )
                     tables["summary"]["mask"] = printable(mask.name)
         except BaseException:
             discard(folder)
@@ -191,8 +194,9 @@ class _Series:
         return Finished(outcome, folder, targets, not all(same.values()), tables)
 
     def _mask_path(self, output: Path, wanted: Mapping[str, Any]) -> Path:
-        """The result's own name or, where that holds probabilities or the same result with
-        another clean-up, a name beside it."""
+        """Return the result's own name or, where that holds probabilities or the same result with
+        another clean-up, a name beside it.
+        """
         settings = self._settings
         ending = f"{'_probabilities' * settings.probabilities}.{settings.format}"
         stem, numbers = output.name.removesuffix(ending), itertools.chain([""], itertools.count(2))
@@ -207,7 +211,10 @@ class _Series:
         )
 
     def _is_done(self, path: Path, origin: Mapping[str, Any]) -> bool:
-        """Whether an existing result is the one wanted. One that may not be replaced is refused."""
+        """Return whether an existing result is the one wanted.
+
+        One that may not be replaced is refused.
+        """
         earlier = provenance_of(path)
         if not earlier:
             raise SepviewerError(f"{path} is not a result of sepviewer, so it is not replaced.")
@@ -259,7 +266,7 @@ def _differences(earlier: Mapping[str, Any], wanted: Mapping[str, Any]) -> set[s
 def _spacing(
     image: Image, own: Spacing | None, settings: BatchSettings
 ) -> tuple[Any, tuple[str, ...]]:
-    """The voxel size to work with, and a note if it is not the file's or the command's."""
+    """Return the voxel size to work with, and a note if it is not the file's or the command's."""
     if settings.spacing:
         return settings.spacing, ()
     spacing, typed = own or image.spacing, settings.edits.typed_spacing

@@ -12,7 +12,7 @@ from sepviewer.io.files import writing
 from sepviewer.io.tables import write_tables
 
 
-class Ledger:
+class TableSpool:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.names: dict[str, dict[str, None]] = {}

@@ -134,7 +134,9 @@ def add_mask_options(parser: argparse.ArgumentParser) -> None:
 def open_labelled(
     options: argparse.Namespace, *others: Path | None, model: "ModelRecord | None" = None
 ) -> tuple[list[Any], Any]:
-    """The images, and their labels as keywords of `train`, once the output is known to be free."""
+    """Return the images, and their labels as keywords of `train`, once the output is known to be
+    free.
+    """
     from sepviewer.batch.pairing import pair_each_image
     from sepviewer.batch.paths import mask_paths
     from sepviewer.images.ilastik import ilastik_strokes
@@ -184,7 +186,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def open_model(options: argparse.Namespace, record: "ModelRecord | None" = None) -> "sv.Model":
-    """`record` is the model, if its file has been read already."""
+    """Open the model with the options applied. `record` is its file, if that has been read."""
     model = sv.Model(record) if record else sv.load_model(options.model)
     model = model.with_sensitivity(dict(options.sensitivity or ()))
     model = model.without_channel_names() if options.ignore_channel_names else model

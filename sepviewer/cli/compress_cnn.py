@@ -33,16 +33,16 @@ def run(options: argparse.Namespace) -> common.Report:
         torch_weights.read_weights(options.weights),
     )
     with common.progress_bar("Separating") as progress:
-        new, found = separate_weights(tensors, rank, options.error, options.dense, progress)
+        new, separated = separate_weights(tensors, rank, options.error, options.dense, progress)
     if options.output:
         torch_weights.write_weights(options.output, new)
     layers = {
         name: {"rank": own.rank, "error": own.error, "cost": own.cost}
-        for name, own in found.items()
+        for name, own in separated.items()
     }
     lines = [
         f"{name}: rank {own.rank}, error {own.error:.3f}, {own.cost:.0%} of the multiplications"
-        for name, own in found.items()
+        for name, own in separated.items()
     ] or ["At that error no layer gets cheaper."]
     lines += [f"Saved {options.output}"] * bool(options.output)
     return common.Report({"layers": layers, "output": options.output}, lines)

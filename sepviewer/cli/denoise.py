@@ -76,7 +76,9 @@ def run(options: argparse.Namespace) -> common.Report:
                 lines = [f"Noisy: {facts['noisy_psnr']:.2f} dB"]
                 lines += [f"Rank {rank}: {score:.2f} dB" for rank, score in sorted(scores.items())]
             if target:
-                sv.write_bank(target, first.study(0, 0).dictionary(options.threads, progress))
+                sv.write_bank(
+                    target, first.channel_model(0, 0).dictionary(options.threads, progress)
+                )
                 lines.append(f"Saved {target}")
     report = batch_options.run(settings, common.given(options, BatchSettings), options, "Denoising")
     return common.Report({**report.data, **facts}, lines + report.lines, report.errors)

@@ -16,7 +16,14 @@ def run(options: argparse.Namespace) -> Report:
     from sepviewer.images.channel_groups import AUTO, describe_groups, group_files
     from sepviewer.info import describe_file
 
-    found = [describe_file(path, options.series, **corrections(options)) for path in options.files]
-    lines = [line for entry in found for line in entry.lines()]
-    lines += describe_groups(group_files(options.files, AUTO), (), len(found))
-    return Report(found[0].facts if len(found) == 1 else [entry.facts for entry in found], lines)
+    descriptions = [
+        describe_file(path, options.series, **corrections(options)) for path in options.files
+    ]
+    lines = [line for entry in descriptions for line in entry.lines()]
+    lines += describe_groups(group_files(options.files, AUTO), (), len(descriptions))
+    return Report(
+        descriptions[0].facts
+        if len(descriptions) == 1
+        else [entry.facts for entry in descriptions],
+        lines,
+    )

@@ -81,7 +81,7 @@ def given_settings(options: argparse.Namespace) -> dict[str, Any]:
 def settings_of(
     options: argparse.Namespace, project: "ProjectRecord | None"
 ) -> "tuple[MeasureSettings, sv.Sorter | None]":
-    """The options, over what the project says."""
+    """Return the options, over what the project says."""
     from sepviewer.data.measuring import MeasureSettings
 
     settings, sorter = MeasureSettings(), options.sorter and sv.load_sorter(options.sorter)
@@ -94,7 +94,7 @@ def settings_of(
 def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.batch.pairing import Pair, pair_files
     from sepviewer.batch.paths import mask_paths
-    from sepviewer.batch.table_spool import Ledger
+    from sepviewer.batch.table_spool import TableSpool
     from sepviewer.io.projects import read_project
 
     if options.images:
@@ -108,14 +108,14 @@ def run(options: argparse.Namespace) -> common.Report:
     summary, lines, errors = [], list[str](), list[str]()
     with (
         common.progress_bar("Measuring") as progress,
-        Ledger(Path(options.output or "").parent) as ledger,
+        TableSpool(Path(options.output or "").parent) as spool,
     ):
         meanings, notes = _meanings(options, [pair.mask for pair in pairs], errors, progress)
         places = [(pair, series) for pair in pairs for series in range(len(meanings[pair.mask]))]
         for index, (pair, series) in enumerate(places):
             path, own = pair.mask, series if pair.series is None else pair.series
             try:
-                found = sv.measure(
+                measurement = sv.measure(
                     common.open_image(path, options, series),
                     common.open_image(pair.files, options, own) if pair.files else None,
                     options.classes,
@@ -127,17 +127,17 @@ def run(options: argparse.Namespace) -> common.Report:
                     progress=progress.part(index / len(places), (index + 1) / len(places)),
                     **vars(settings),
                 )
-                exported = _export(found, options, len(meanings[path]))
+                exported = _export(measurement, options, len(meanings[path]))
             except SepviewerError as error:
                 errors.append(str(error))
                 continue
-            tables = found.tidy(path, series)
-            ledger.add(tables if options.output else {})
+            tables = measurement.tidy(path, series)
+            spool.add(tables if options.output else {})
             rows = json.loads(tables["summary"].to_json(orient="records"))
             summary += rows
             lines += [*map(_sentence, rows), *exported]
-            notes += found.notes
-        saved = ledger.save(options.output) if ledger.names else []
+            notes += measurement.notes
+        saved = spool.save(options.output) if spool.names else []
     lines += [*notes, *(f"Saved {file}" for file in saved)]
     return common.Report(
         {"summary": summary, "notes": notes, "tables": saved, "errors": errors}, lines, errors
@@ -147,7 +147,7 @@ def run(options: argparse.Namespace) -> common.Report:
 def _meanings(
     options: argparse.Namespace, masks: list[Path], errors: list[str], progress: "sv.Progress"
 ) -> tuple[dict[Path, list[Any]], list[str]]:
-    """What each series of each mask means, decided for all together. A bad file has none."""
+    """Return what each series of each mask means, decided for all together. A bad file has none."""
     from sepviewer.execution.budget import Budget
     from sepviewer.images.label_source import LabelSource, meanings_of
     from sepviewer.measuring.measure import kind_of
@@ -182,25 +182,27 @@ def _check(options: argparse.Namespace, masks: list[Path], images: list[Any]) ->
         common.check_target(target, options.overwrite, [*masks, *images, options.within])
 
 
-def _export(found: "sv.Measurement", options: argparse.Namespace, series: int) -> list[str]:
+def _export(measurement: "sv.Measurement", options: argparse.Namespace, series: int) -> list[str]:
     from sepviewer.io.tables import write_table
 
     writers = {
-        "labels": lambda path: sv.write_image(path, found.labels),
-        "rois": found.save_rois,
-        "swc": found.save_swc,
-        "sholl": lambda path: write_table(path, "sholl", found.sholl(options.centre)),
+        "labels": lambda path: sv.write_image(path, measurement.labels),
+        "rois": measurement.save_rois,
+        "swc": measurement.save_swc,
+        "sholl": lambda path: write_table(path, "sholl", measurement.sholl(options.centre)),
     }
     chosen = {name: path for name in writers if (path := getattr(options, name))}
     if chosen and series > 1:
-        raise SepviewerError(f"{found.image.name} has {series} series, and an export holds one.")
+        raise SepviewerError(
+            f"{measurement.image.name} has {series} series, and an export holds one."
+        )
     for name, path in chosen.items():
         writers[name](path)
     return [f"Saved {path}" for path in chosen.values()]
 
 
 def _sentence(row: dict[str, Any]) -> str:
-    from sepviewer.data.measuring import spelled
+    from sepviewer.data.measuring import format_unit
 
     place = [
         row["file"],
@@ -210,7 +212,7 @@ def _sentence(row: dict[str, Any]) -> str:
     for name, value in row.items():
         kind, _, unit = name.partition("_")
         if kind in ("area", "volume", "length"):
-            parts.append(f"{kind} {value:.6g} {spelled(unit)}")
+            parts.append(f"{kind} {value:.6g} {format_unit(unit)}")
         elif name == "branch_points" or (kind == "count" and unit):
             parts.append(f"{unit if kind == 'count' else 'branch points'} {value}")
     return f"{', '.join(place)}, {row['class']}: {', '.join(parts)}"

@@ -7,7 +7,7 @@ from sepviewer.cli import common
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none of its own."""
+    """Add nothing: this command has no options of its own."""
 
 
 def run(options: argparse.Namespace) -> common.Report:

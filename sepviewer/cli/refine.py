@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.images.labels import labels_as_strokes
-    from sepviewer.refining.refine import refining
+    from sepviewer.refining.refine import iter_checkpoints
     from sepviewer.segmentation.model import check_model_name
 
     check_model_name(options.output)
@@ -37,7 +37,9 @@ def run(options: argparse.Namespace) -> common.Report:
     chosen = {name: getattr(options, name) for name in ("steps", "seed", "device", "threads")}
     try:
         with common.progress_bar("Refining") as progress:
-            rounds = refining(model, images, strokes, options.seconds, progress=progress, **chosen)
+            rounds = iter_checkpoints(
+                model, images, strokes, options.seconds, progress=progress, **chosen
+            )
             while following := next(rounds, None):
                 last = following
     except KeyboardInterrupt:

@@ -21,22 +21,22 @@ def run(options: argparse.Namespace) -> common.Report:
     bank = common.open_bank(options)
     start = time.perf_counter()
     with common.progress_bar("Separating") as progress:
-        found = sv.separate(
+        separable = sv.separate(
             bank, **vars(common.given(options, SeparateSettings)), progress=progress
         )
     seconds = time.perf_counter() - start
-    size = "×".join(map(str, found.size))
+    size = "×".join(map(str, separable.size))
     lines = [
-        f"{len(found.weights)} filters of {size} at rank {found.rank}: "
-        f"error {found.error:.4f}, {found.zeros:.0%} of the taps zero"
+        f"{len(separable.weights)} filters of {size} at rank {separable.rank}: "
+        f"error {separable.error:.4f}, {separable.zeros:.0%} of the taps zero"
     ]
     if options.output:
-        found.save(options.output)
+        separable.save(options.output)
         lines.append(f"Saved {options.output}")
-    data = {"filters": len(found.weights), "size": found.size, "rank": found.rank}
+    data = {"filters": len(separable.weights), "size": separable.size, "rank": separable.rank}
     results = {
-        "error": found.error,
-        "zeros": found.zeros,
+        "error": separable.error,
+        "zeros": separable.zeros,
         "seconds": seconds,
         "output": options.output,
     }

@@ -50,7 +50,7 @@ class FilterBank:
 
 
 @dataclass(frozen=True, eq=False)
-class Separation:
+class CPFactors:
     """A bank as mixtures of R separable filters.
 
     `factors` holds one (R, size) array per spatial axis and `weights` is (N, R).

@@ -11,12 +11,12 @@ import numpy as np
 
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.bank import check_factors
-from sepviewer.data.cnn import Stack
-from sepviewer.data.features import Margin, Pointwise, gaussian_radius, require
+from sepviewer.data.cnn import SeparableCNN
+from sepviewer.data.features import Margin, Pointwise, check_model, gaussian_radius
 
 
 @dataclass(frozen=True, eq=False)
-class Network(Pointwise):
+class MLP(Pointwise):
     """Features less `centre`, over `spread`, compressed, then through dense layers and ReLU.
 
     Each layer is (outputs, inputs + 1), with the bias last.
@@ -32,10 +32,10 @@ class Network(Pointwise):
         shaped = all(w.ndim == 2 and w.size for w in self.layers) and self.centre.ndim == 1
         scaled = self.spread.shape == self.centre.shape and bool((self.spread > 0).all())
         finite = _finite(self.centre, self.spread, *self.layers)
-        require(finite and shaped and scaled, "its network's weights are invalid")
+        check_model(finite and shaped and scaled, "its network's weights are invalid")
         inputs = [layer.shape[1] - 1 for layer in self.layers] + [len(self.numbers)]
         fits = self.layers and [self.inputs, *map(len, self.layers)] == inputs
-        require(bool(fits), "its network's layers do not fit")
+        check_model(bool(fits), "its network's layers do not fit")
 
     @property
     def inputs(self) -> int:
@@ -52,7 +52,7 @@ class Logistic(Pointwise):
 
     def __post_init__(self) -> None:
         valid = self.layer.ndim == 2 and len(self.layer) == len(self.numbers)
-        require(valid and _finite(self.layer), "its regression's weights are invalid")
+        check_model(valid and _finite(self.layer), "its regression's weights are invalid")
 
     @property
     def inputs(self) -> int:
@@ -77,7 +77,7 @@ class Forest(Pointwise):
         count, kinds = self.thresholds.size, (self.roots.dtype.kind, self.nodes.dtype.kind)
         shapes = (self.roots.ndim, self.thresholds.ndim, self.nodes.shape, self.shares.shape)
         fits = shapes == (1, 1, (count, 3), (count, len(self.numbers))) and kinds == ("i", "i")
-        require(
+        check_model(
             fits and _finite(self.shares) and bool((self.shares >= 0).all()),
             "its forest is invalid",
         )
@@ -87,16 +87,16 @@ class Forest(Pointwise):
         forward = (inner[:, None] < children) & (children < count)
         rooted = len(self.roots) and ((self.roots >= 0) & (self.roots < count)).all()
         safe = rooted and forward.all() and (feature < self.inputs).all()
-        require(bool(safe), "its forest's trees are invalid")
+        check_model(bool(safe), "its forest's trees are invalid")
 
 
-Pixelwise = Network | Logistic | Forest
-Head = Pixelwise | Stack
+PixelClassifier = MLP | Logistic | Forest
+Classifier = PixelClassifier | SeparableCNN
 
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """Revises the head's scores from their surroundings in the slice: see `core.context`.
+    """Revises a classifier's scores from their surroundings in the slice.
 
     The scores are smoothed by Gaussians of `sigmas`, and summed by `blend`. Then each class gains
     its entry of `gains` times the best match, to its scores, of the bank's filters that `mixing`
@@ -119,7 +119,7 @@ class Context:
             and self.mixing.shape[1] == len(self.factors[0])
         )
         finite = _finite(self.mixing, np.array(self.blend + self.gains))
-        require(
+        check_model(
             bool(smooths and mixes and finite and len(self.factors) == 2), "its context is invalid"
         )
 
@@ -130,7 +130,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Decide(Pointwise):
+class ClassBias(Pointwise):
     """Adds to each class's score a `shift` found in training, and the user's `sensitivity`."""
 
     shift: tuple[float, ...]
@@ -139,7 +139,7 @@ class Decide(Pointwise):
 
     def __post_init__(self) -> None:
         finite = all(map(math.isfinite, self.shift + self.sensitivity))
-        require(
+        check_model(
             finite and len(self.shift) == len(self.sensitivity), "its sensitivities are invalid"
         )
 

@@ -1,4 +1,4 @@
-"""The head of a refined model: separable layers that read the normalised channels themselves."""
+"""The separable CNN of a refined model, whose layers read the normalised channels themselves."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,13 +7,13 @@ import numpy as np
 
 from sepviewer.data.arrays import Floats
 from sepviewer.data.bank import check_factors
-from sepviewer.data.features import Margin, require
+from sepviewer.data.features import Margin, check_model
 
 _MOST_LAYERS, _MOST_LEVELS, _MOST_MARGIN = 64, 4, 256
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class ConvLayer:
     """Convolves each plane with its own separable filter, mixes the planes, and rectifies.
 
     `factors` are along (y, x) or (z, y, x), and `mixing` is (outputs, planes + 1), with the bias
@@ -35,7 +35,7 @@ class Layer:
             and len(self.mixing) == (self.planes if self.residual else len(self.mixing))
         )
         square = self.factors[-1].shape == self.factors[-2].shape
-        require(
+        check_model(
             fits and square and bool(np.isfinite(self.mixing).all()), "a layer of it is invalid"
         )
 
@@ -49,14 +49,14 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class SeparableCNN:
     """`entry` mixes the channels into planes, and `readout` the last planes and a 1 into scores.
 
     Going down a level averages 2×2 pixels. Coming up repeats them, and adds what was left.
     """
 
     entry: Floats
-    layers: tuple[Layer, ...]
+    layers: tuple[ConvLayer, ...]
     readout: Floats
     numbers: tuple[int, ...]
     directional: bool = False
@@ -65,19 +65,19 @@ class Stack:
 
     def __post_init__(self) -> None:
         shaped = self.entry.ndim == 2 and 0 < len(self.layers) <= _MOST_LAYERS
-        require(shaped and np.isfinite(self.entry).all(), "its layers are invalid")  # type: ignore[arg-type]
+        check_model(shaped and np.isfinite(self.entry).all(), "its layers are invalid")  # type: ignore[arg-type]
         planes, left = len(self.entry), list[int]()
         for layer in self.layers:
             step, fits = layer.level - len(left), layer.planes == planes
-            require(
+            check_model(
                 fits and abs(step) <= 1 and 0 <= layer.level < _MOST_LEVELS, "its layers do not fit"
             )
             left += [planes] * (step > 0)
-            require(step >= 0 or left.pop() == planes, "its layers do not fit")
+            check_model(step >= 0 or left.pop() == planes, "its layers do not fit")
             planes = len(layer.mixing)
         fits = not left and self.readout.shape == (len(self.numbers), planes + 1)
         finite = bool(np.isfinite(self.readout).all())
-        require(fits and finite and max(self.margin) <= _MOST_MARGIN, "its layers do not fit")
+        check_model(fits and finite and max(self.margin) <= _MOST_MARGIN, "its layers do not fit")
 
     @property
     def inputs(self) -> int:
@@ -110,11 +110,11 @@ class Stack:
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """Mixes a stack's scores into those of the stages before it, with this `weight`."""
+    """Mixes a CNN's scores into those of the stages before it, with this `weight`."""
 
-    stack: Stack
+    stack: SeparableCNN
     weight: float
     kind: Literal["blended separable layers"] = "blended separable layers"
 
     def __post_init__(self) -> None:
-        require(0 < self.weight <= 1, "its blend is invalid")
+        check_model(0 < self.weight <= 1, "its blend is invalid")

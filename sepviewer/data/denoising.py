@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sepviewer.data.arrays import describe_shape
-from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.bank import CPFactors, FilterBank
 from sepviewer.data.errors import SepviewerError
 
 METHODS = ("grouped", "ksvd")
@@ -30,7 +30,7 @@ class Denoise:
 
     sigma: float | None = None
     strength: float = 1.0
-    dictionary: FilterBank | Separation | None = None
+    dictionary: FilterBank | CPFactors | None = None
     rank: int | None = None
     sparsity: float = 0.0
     method: str = "grouped"
@@ -59,7 +59,7 @@ class Denoise:
             raise SepviewerError(f"Sparsity goes from 0 to 1, not {self.sparsity}.")
         if not (isinstance(self.seed, numbers.Integral) and self.seed >= 0):
             raise SepviewerError(f"The seed is a whole number from 0 up, not {self.seed}.")
-        if not isinstance(self.dictionary, FilterBank | Separation | None):
+        if not isinstance(self.dictionary, FilterBank | CPFactors | None):
             object.__setattr__(self, "dictionary", FilterBank(self.dictionary))
         if isinstance(self.dictionary, FilterBank):
             FilterBank(self.dictionary.filters)  # one read from a file has not been checked
@@ -68,7 +68,7 @@ class Denoise:
 
 
 @dataclass(frozen=True)
-class Noise:
+class NoiseModel:
     """A pixel of value x has the variance max(`least`, `gain`·(x − `zero`)), in the image's units.
 
     White noise has no gain, and `zero` is then a typical value. No noise has no `least` either.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sepviewer.data.arrays import Floats
-from sepviewer.data.bank import MAX_TAPS, FilterBank, Separation, check_factors
+from sepviewer.data.bank import MAX_TAPS, CPFactors, FilterBank, check_factors
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Spacing
 
@@ -40,11 +40,11 @@ class Background:
 
     def __post_init__(self) -> None:
         finite = all(map(math.isfinite, (self.level, self.noise, self.faint)))
-        require(finite, "its intensity levels are invalid")
+        check_model(finite, "its intensity levels are invalid")
 
 
 @dataclass(frozen=True)
-class ChannelLevels:
+class TrainingIntensity:
     """How one channel looked in training.
 
     `offset` and `scale` are in the image's units, and `noise` and `median`, that of the painted
@@ -60,7 +60,9 @@ class ChannelLevels:
 
     def __post_init__(self) -> None:
         finite = all(map(math.isfinite, (self.offset, self.scale, self.median, self.noise)))
-        require(finite and self.scale > 0 and self.noise > 0, "its intensity levels are invalid")
+        check_model(
+            finite and self.scale > 0 and self.noise > 0, "its intensity levels are invalid"
+        )
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Normalise(Pointwise):
     `despeckle` removes hot pixels. `least_gain` is the lowest of the random gains in training.
     """
 
-    levels: tuple[ChannelLevels, ...]
+    levels: tuple[TrainingIntensity, ...]
     same_scale: bool = False
     colour: bool = False
     despeckle: bool = True
@@ -79,7 +81,7 @@ class Normalise(Pointwise):
     kind: Literal["normalise"] = "normalise"
 
     def __post_init__(self) -> None:
-        require(0 < self.least_gain <= 1, "its intensity levels are invalid")
+        check_model(0 < self.least_gain <= 1, "its intensity levels are invalid")
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ class Resample(Pointwise):
 
     def __post_init__(self) -> None:
         valid = all(size is None or 0 < size < math.inf for size in self.spacing)
-        require(valid and all(0.25 <= s <= 64 for s in self.shrink), "its voxel size is invalid")
+        check_model(
+            valid and all(0.25 <= s <= 64 for s in self.shrink), "its voxel size is invalid"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +110,7 @@ class Responses:
     def __post_init__(self) -> None:
         check_factors(self.factors)
         if self.mixing is not None:
-            Separation(self.factors, self.mixing, 0.0)
+            CPFactors(self.factors, self.mixing, 0.0)
 
     @property
     def margin(self) -> Margin:
@@ -119,7 +123,7 @@ class Responses:
 
 @dataclass(frozen=True)
 class Invariants:
-    """Features that do not change when the image turns: see `core.invariants`.
+    """Features that do not change when the image turns, from Gaussian derivatives.
 
     `scales` are standard deviations. `steps` is the size of a voxel in the same unit, along
     (y, x) for features taken slice by slice, or along (z, y, x).
@@ -132,7 +136,7 @@ class Invariants:
     def __post_init__(self) -> None:
         sizes = (*self.scales, *self.steps)
         valid = self.scales and len(self.steps) in (2, 3) and all(1e-3 < s < 1e6 for s in sizes)
-        require(bool(valid) and max(self.margin) <= MAX_TAPS // 2, "its scales are invalid")
+        check_model(bool(valid) and max(self.margin) <= MAX_TAPS // 2, "its scales are invalid")
 
     @property
     def margin(self) -> Margin:
@@ -158,7 +162,7 @@ class Texture:
 
     def __post_init__(self) -> None:
         valid = self.scales and self.pools and all(0 < s < 64 for s in self.scales + self.pools)
-        require(bool(valid), "its texture scales are invalid")
+        check_model(bool(valid), "its texture scales are invalid")
 
     @property
     def margin(self) -> Margin:
@@ -190,7 +194,7 @@ class DenseResponses:
 
 
 @dataclass(frozen=True)
-class Flux:
+class OrientedFlux:
     """Features: optimally oriented flux of bright and of dark tubes, at the best of `radii`."""
 
     radii: tuple[float, ...]
@@ -200,8 +204,8 @@ class Flux:
     def __post_init__(self) -> None:
         sizes = (*self.radii, *self.steps)
         valid = 0 < len(self.radii) <= 16 and len(self.steps) in (2, 3)
-        require(valid and all(1e-3 < s < 1e6 for s in sizes), "its radii are invalid")
-        require(max(self.margin) <= 48, "its radii are too large")
+        check_model(valid and all(1e-3 < s < 1e6 for s in sizes), "its radii are invalid")
+        check_model(max(self.margin) <= 48, "its radii are too large")
 
     @property
     def margin(self) -> Margin:
@@ -212,13 +216,13 @@ class Flux:
         return 2
 
 
-FeatureStage = Responses | DenseResponses | Invariants | Texture | Flux
+FeatureStage = Responses | DenseResponses | Invariants | Texture | OrientedFlux
 
 
 def gaussian_radius(sigma: float) -> int:
     return max(1, round(GAUSSIAN_REACH * sigma))
 
 
-def require(condition: bool, fault: str) -> None:
+def check_model(condition: bool, fault: str) -> None:
     if not condition:
         raise SepviewerError(f"The model is not usable: {fault}.")

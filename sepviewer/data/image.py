@@ -146,11 +146,11 @@ class Image:
         return self.members or tuple(filter(None, [self.source]))
 
     def lacks(self, frame: int, channel: int, slices: slice = slice(None)) -> list[bool]:
-        """Whether each of these slices is missing."""
+        """Return whether each of these slices is missing."""
         return [(frame, channel, z) in self.missing for z in range(self.volume_shape[0])[slices]]
 
     def with_gaps(self, frame: int, channel: int, box: Box, block: Array) -> Array:
-        """The `block` that was read from a ZYX box, with NaN in the missing slices."""
+        """Return the `block` that was read from a ZYX box, with NaN in the missing slices."""
         if not (self.missing and any(lacking := self.lacks(frame, channel, box[0]))):
             return block
         return np.where(np.array(lacking)[:, None, None], np.float32(np.nan), block)

@@ -17,7 +17,7 @@ Place = tuple[int, int, int, int]
 """A voxel's (t, z, y, x)."""
 
 
-class Scale(NamedTuple):
+class Calibration(NamedTuple):
     """An image is measured in µm if every axis that it has is calibrated, and else in pixels."""
 
     voxel: tuple[float, ...]
@@ -25,7 +25,7 @@ class Scale(NamedTuple):
     flat: bool
 
     @classmethod
-    def of(cls, image: Image) -> "Scale":
+    def of(cls, image: Image) -> "Calibration":
         (z, y, x), flat = image.spacing, image.volume_shape[0] == 1
         z = x if flat else z
         return cls((z, y, x), "um", flat) if z and y and x else cls((1.0, 1.0, 1.0), "px", flat)
@@ -43,19 +43,21 @@ class Scale(NamedTuple):
         return math.prod(self.voxel[self.flat :])
 
 
-def spelled(unit: str) -> str:
-    """A unit of a column's name, such as um2, as people write it."""
+def format_unit(unit: str) -> str:
+    """Return a unit of a column's name, such as um2, as people write it."""
     return unit.replace("um", "µm").replace("2", "²").replace("3", "³")
 
 
-def rounded(value: float) -> str:
+def format_number(value: float) -> str:
     return "" if math.isnan(value) else f"{value:.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
 
 
 def column_title(name: str) -> str:
-    """A column's name as a heading: area_um2 is "Area, µm²"."""
+    """Return a column's name as a heading: area_um2 is "Area, µm²"."""
     stem, unit = re.fullmatch(r"(?s)(.*?)(?:_((?:um|px)[23]?))?", name).groups()  # type: ignore[union-attr]
-    return f"{stem[:1].upper()}{stem[1:].replace('_', ' ')}{f', {spelled(unit)}' if unit else ''}"
+    return (
+        f"{stem[:1].upper()}{stem[1:].replace('_', ' ')}{f', {format_unit(unit)}' if unit else ''}"
+    )
 
 
 @dataclass(frozen=True)
@@ -99,17 +101,18 @@ class MeasureSettings:
         choices = self.smallest, self.fill_holes, self.split, self.drop_border, self.cells
         return any(any(c.values()) if isinstance(c, dict) else c for c in choices)
 
-    def fits(self, scale: Scale) -> bool:
-        pixels = Scale((1.0, 1.0, 1.0), "px", scale.flat)
+    def fits(self, scale: Calibration) -> bool:
+        pixels = Calibration((1.0, 1.0, 1.0), "px", scale.flat)
         return self.size_unit in (None, scale.size_unit, pixels.size_unit) or not self.has_sizes
 
-    def for_scale(self, scale: Scale, name: str) -> "MeasureSettings":
-        """The same in an image's units. Sizes that were set in pixels are converted."""
+    def for_scale(self, scale: Calibration, name: str) -> "MeasureSettings":
+        """Return these settings in an image's units, converting sizes that were set in pixels."""
         if not self.fits(scale):
-            was = spelled(str(self.size_unit))
+            was = format_unit(str(self.size_unit))
             raise SepviewerError(
                 f"The smallest object and spur were set for images in {was}, "
-                f"but {name} is in {spelled(scale.size_unit)}. Set them again, or its voxel size."
+                f"but {name} is in {format_unit(scale.size_unit)}. "
+                "Set them again, or its voxel size."
             )
         if self.size_unit in (None, scale.size_unit):
             return self
@@ -138,5 +141,5 @@ class Corrections:
 
     def __bool__(self) -> bool:
         return bool(
-            (self.painted is not None and self.painted.cells) or self.deleted or self.region
+            (self.painted is not None and self.painted.blocks) or self.deleted or self.region
         )

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sepviewer.data.classifiers import Context, Decide, Head
-from sepviewer.data.cnn import Blend, Stack
+from sepviewer.data.classifiers import ClassBias, Classifier, Context
+from sepviewer.data.cnn import Blend, SeparableCNN
 from sepviewer.data.denoising import Denoise
-from sepviewer.data.features import FeatureStage, Normalise, Resample, require
+from sepviewer.data.features import FeatureStage, Normalise, Resample, check_model
 from sepviewer.data.image import MAX_CHANNELS, PixelClass
 
 MAX_FEATURES = 8192
 
-Stage = Denoise | Normalise | Resample | FeatureStage | Head | Context | Blend | Decide
+Stage = Denoise | Normalise | Resample | FeatureStage | Classifier | Context | Blend | ClassBias
 
 # The kinds of stage in their order, with the fewest and the most of each.
 _ORDER: tuple[tuple[Any, int, int], ...] = (
@@ -19,10 +19,10 @@ _ORDER: tuple[tuple[Any, int, int], ...] = (
     (Normalise, 1, 1),
     (Resample, 1, 1),
     (FeatureStage, 0, 16),
-    (Head, 1, 1),
+    (Classifier, 1, 1),
     (Context, 0, 1),
     (Blend, 0, 1),
-    (Decide, 1, 1),
+    (ClassBias, 1, 1),
 )
 
 
@@ -42,24 +42,27 @@ class ModelRecord:
     def __post_init__(self) -> None:
         groups = [self._of(kind) for kind, _, _ in _ORDER]
         counted = all(a <= len(g) <= b for g, (_, a, b) in zip(groups, _ORDER, strict=True))
-        require(counted and sum(groups, ()) == self.stages, "its stages are out of order")
+        check_model(counted and sum(groups, ()) == self.stages, "its stages are out of order")
         used = [levels.channel for levels in self.normalise.levels]
         valid = 0 < len(used) <= MAX_CHANNELS and all(0 <= c < self.channels for c in used)
         names = self.channel_names
         named = not names or (valid and len(names) == self.channels and all(names[c] for c in used))
-        require(valid and named, "its channels are invalid")
+        check_model(valid and named, "its channels are invalid")
         count = len(used) * sum(stage.per_channel for stage in self.features)
-        if isinstance(self.head, Stack):
+        if isinstance(self.classifier, SeparableCNN):
             count = 0 if self.features else len(used)
-        require(0 < count == self.head.inputs <= MAX_FEATURES, "its head does not fit its features")
-        if stack := self.blend and self.blend.stack:
-            fits = stack.inputs == len(used) and stack.numbers == self.head.numbers
-            require(fits and (stack.margin[0] > 0) == self.volumetric, "its blend is invalid")
-        numbers, painted = [entry.number for entry in self.classes], list(self.head.numbers)
+        check_model(
+            0 < count == self.classifier.inputs <= MAX_FEATURES,
+            "its head does not fit its features",
+        )
+        if cnn := self.blend and self.blend.stack:
+            fits = cnn.inputs == len(used) and cnn.numbers == self.classifier.numbers
+            check_model(fits and (cnn.margin[0] > 0) == self.volumetric, "its blend is invalid")
+        numbers, painted = [entry.number for entry in self.classes], list(self.classifier.numbers)
         ordered = all(part == sorted(set(part)) for part in (numbers, painted))
         named = self.background in painted and set(painted) <= set(numbers) and len(painted) > 1
-        sizes = {len(self.decide.shift), len(self.context.gains if self.context else painted)}
-        require(ordered and named and sizes == {len(painted)}, "its classes are invalid")
+        sizes = {len(self.bias.shift), len(self.context.gains if self.context else painted)}
+        check_model(ordered and named and sizes == {len(painted)}, "its classes are invalid")
 
     @property
     def denoise(self) -> Denoise | None:
@@ -78,8 +81,8 @@ class ModelRecord:
         return self._of(FeatureStage)
 
     @property
-    def head(self) -> Head:
-        return self._of(Head)[0]
+    def classifier(self) -> Classifier:
+        return self._of(Classifier)[0]
 
     @property
     def context(self) -> Context | None:
@@ -90,25 +93,27 @@ class ModelRecord:
         return next(iter(self._of(Blend)), None)
 
     @property
-    def stack(self) -> Stack | None:
+    def cnn(self) -> SeparableCNN | None:
         """The layers that refining has tuned last, if any."""
-        return self.blend.stack if self.blend else next(iter(self._of(Stack)), None)
+        return self.blend.stack if self.blend else next(iter(self._of(SeparableCNN)), None)
 
-    def with_stack(self, stack: Stack, weight: float, shift: tuple[float, ...]) -> "ModelRecord":
-        """This model with `stack` blended into its scores or, at a weight of 1, in their place."""
+    def with_cnn(self, cnn: SeparableCNN, weight: float, shift: tuple[float, ...]) -> "ModelRecord":
+        """Return this model with `cnn` blended into its scores or, at a weight of 1, in their
+        place.
+        """
         reading = self._of(Denoise | Normalise | Resample)
-        own = (*self._of(FeatureStage | Head | Context), Blend(stack, weight))
-        scoring = own if weight < 1 else (stack,)
-        return replace(self, stages=(*reading, *scoring, replace(self.decide, shift=shift)))
+        own = (*self._of(FeatureStage | Classifier | Context), Blend(cnn, weight))
+        scoring = own if weight < 1 else (cnn,)
+        return replace(self, stages=(*reading, *scoring, replace(self.bias, shift=shift)))
 
     @property
-    def decide(self) -> Decide:
-        return self._of(Decide)[0]
+    def bias(self) -> ClassBias:
+        return self._of(ClassBias)[0]
 
     @property
     def margin(self) -> tuple[int, ...]:
         """How far around its pixels the head looks, through its features."""
-        margins = [stage.margin for stage in self.features or [self.head]]
+        margins = [stage.margin for stage in self.features or [self.classifier]]
         return tuple(max(sizes) for sizes in zip(*margins, strict=True))
 
     @property

@@ -12,11 +12,11 @@ from sepviewer.data.image import PixelClass
 from sepviewer.data.measuring import Place
 
 PIXELS, MICROMETRES, SHAPE = 0, 1, slice(2, 5)
-"""The columns of `Portraits.figures`; each channel's mean and deviation follow them."""
+"""The columns of `ObjectCrops.figures`; each channel's mean and deviation follow them."""
 
 
 @dataclass(frozen=True, eq=False)
-class Portraits:
+class ObjectCrops:
     """`pictures` are aligned crops, (n, 1 + channels, z, y, x).
 
     `figures` are the radius in pixels and in µm (or NaN), two elongations, roundness, and the
@@ -47,7 +47,7 @@ class Portraits:
         return f"{'2D' if self.pictures.shape[2] == 1 else '3D'} with {channels}"
 
     @classmethod
-    def joined(cls, parts: Sequence["Portraits"]) -> Self:
+    def joined(cls, parts: Sequence["ObjectCrops"]) -> Self:
         if len(kinds := {part.kind for part in parts}) > 1:
             raise SepviewerError(f"The examples do not go together: {' and '.join(sorted(kinds))}.")
         return cls(
@@ -63,13 +63,13 @@ class Example:
     """
 
     number: int
-    portrait: Portraits
+    portrait: ObjectCrops
     place: Place | None = None
     pixel_class: int | None = None
 
 
 def object_class(number: int, name: str = "") -> PixelClass:
-    """Object classes have a number, a name and a colour, just as pixel classes do."""
+    """Make an object class, which has a number, a name and a colour, as a pixel class does."""
     return PixelClass(number, name or f"Kind {number}", PixelClass.numbered(number).colour)
 
 

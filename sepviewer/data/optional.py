@@ -6,7 +6,7 @@ from types import ModuleType
 from sepviewer.data.errors import SepviewerError
 
 
-def require(module: str, extra: str, task: str) -> ModuleType:
+def import_optional(module: str, extra: str, task: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
@@ -15,5 +15,5 @@ def require(module: str, extra: str, task: str) -> ModuleType:
         ) from None
 
 
-def require_torch(task: str) -> ModuleType:
-    return require("torch", "torch", task)
+def import_torch(task: str) -> ModuleType:
+    return import_optional("torch", "torch", task)

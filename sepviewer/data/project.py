@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from sepviewer.data.arrays import Array
-from sepviewer.data.bank import Separation
+from sepviewer.data.bank import CPFactors
 from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import PixelClass, Spacing
 from sepviewer.data.measuring import Corrections, MeasureSettings, Place
 from sepviewer.data.model import ModelRecord
 from sepviewer.data.object_classes import Example, SorterRecord
-from sepviewer.data.strokes import CELL, Strokes
+from sepviewer.data.strokes import BLOCK, Strokes
 
 Display = tuple[tuple[float, float, bool], ...]
 """For each channel: the values shown as black and as full colour, and whether it is shown."""
@@ -30,19 +30,19 @@ class StoredStrokes:
     def __post_init__(self) -> None:
         count = self.corners.size // 4
         typed = self.corners.dtype.kind == "i" and self.cells.dtype == np.uint8
-        shaped = (self.corners.shape, self.cells.shape) == ((count, 4), (count, CELL, CELL))
-        if not (typed and shaped) or (self.corners[:, 2:] % CELL).any():
+        shaped = (self.corners.shape, self.cells.shape) == ((count, 4), (count, BLOCK, BLOCK))
+        if not (typed and shaped) or (self.corners[:, 2:] % BLOCK).any():
             raise SepviewerError("Its strokes are damaged.")
         if ((self.corners < 0) | (self.corners >= self.shape)).any():
             raise SepviewerError("Its strokes lie outside their image.")
 
     @classmethod
     def of(cls, strokes: Strokes) -> "StoredStrokes":
-        corners = sorted(strokes.cells)
-        cells = np.array([strokes.cells[corner] for corner in corners], np.uint8)
+        corners = sorted(strokes.blocks)
+        cells = np.array([strokes.blocks[corner] for corner in corners], np.uint8)
         t, z, y, x = strokes.shape
         places = np.array(corners, np.int64).reshape(-1, 4)
-        return cls((t, z, y, x), places, cells.reshape(-1, CELL, CELL))
+        return cls((t, z, y, x), places, cells.reshape(-1, BLOCK, BLOCK))
 
     def strokes(self) -> Strokes:
         return Strokes(
@@ -100,7 +100,7 @@ class ProjectRecord:
     settings: dict[str, Any]
     sensitivity: dict[int, float]
     filters: Array | None
-    separable: Separation | None
+    separable: CPFactors | None
     model: ModelRecord | None
     measuring: MeasureSettings = field(default_factory=MeasureSettings)
     sorting: SorterRecord = field(default_factory=SorterRecord)

@@ -46,23 +46,23 @@ class Runs:
     def __getitem__(self, which: Any) -> Self:
         return type(self)(self.shape, self.begins[which], self.ends[which], self.values[which])
 
-    def valued(self, values: Any) -> Self:
+    def with_values(self, values: Any) -> Self:
         new = np.empty(len(self), np.int32)
         new[:] = values
         return type(self)(self.shape, self.begins, self.ends, new)
 
-    def total(self, amounts: Array, count: int = 0) -> Array:
+    def sum_by_object(self, amounts: Array, count: int = 0) -> Array:
         """Sum an amount for each run over each object, of which there are at least `count`."""
         return np.bincount(self.values, amounts, count + 1)[1:]
 
     def at(self, voxels: Any) -> Array:
-        """The values at (n, 3) voxels; 0 where there is no run."""
+        """Return the values at (n, 3) voxels; 0 where there is no run."""
         places = np.reshape(voxels, (-1, 3)).astype(np.int64) @ self.strides
         index = np.searchsorted(self.ends, places, side="right")
-        found = index < len(self)
-        found[found] = self.begins[index[found]] <= places[found]
+        hit = index < len(self)
+        hit[hit] = self.begins[index[hit]] <= places[hit]
         values = np.zeros(len(places), np.int32)
-        values[found] = self.values[index[found]]
+        values[hit] = self.values[index[hit]]
         return values
 
 

@@ -12,22 +12,22 @@ import scipy
 from numpy.typing import DTypeLike
 
 import sepviewer
-from sepviewer.banks.separation import Bank, SeparateSettings, highest_rank, settled
+from sepviewer.banks.separation import Bank, SeparateSettings, highest_rank, separate_cached
 from sepviewer.data.arrays import Array, Box, Floats, box_shape
-from sepviewer.data.bank import FilterBank, Separation
-from sepviewer.data.denoising import Denoise, Noise
+from sepviewer.data.bank import CPFactors, FilterBank
+from sepviewer.data.denoising import Denoise, NoiseModel
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, as_image
 from sepviewer.denoising.core import collaborative_wiener, noise_model, patches
-from sepviewer.denoising.core.omp import Coder, make_coder, mixtures
+from sepviewer.denoising.core.omp import OMPCoder, make_coder, mixtures
 from sepviewer.denoising.core.patch_averaging import average_patches
-from sepviewer.denoising.ksvd import Study, evened_and_filled, patch_size
+from sepviewer.denoising.ksvd import ChannelModel, anscombe_and_fill, patch_size
 from sepviewer.execution.budget import Budget
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import Tile, enclosing_run
 from sepviewer.images.cluster import TileWork, remote_tiles
 from sepviewer.images.files import is_type
-from sepviewer.images.streaming import RunOptions, blank, filled, plan_tiles
+from sepviewer.images.streaming import RunOptions, compute_tiled, placeholder, plan_tiles
 from sepviewer.io.archive import as_json
 from sepviewer.io.files import PathLike
 from sepviewer.kernels import normalisation
@@ -75,17 +75,17 @@ def learn_dictionary(
             f"{image.name} has channels 0 to {image.channels - 1} and time points 0 to "
             f"{image.frames - 1}, so no channel {channel} at time point {frame}."
         )
-    study = Denoiser(image, Denoise(sigma, **settings)).study(frame, channel)
-    return study.dictionary(threads, progress or Progress())
+    channel_model = Denoiser(image, Denoise(sigma, **settings)).channel_model(frame, channel)
+    return channel_model.dictionary(threads, progress or Progress())
 
 
 def denoising_provenance(settings: Denoise) -> dict[str, Any]:
-    """What a result records: enough to denoise another image in the same way."""
+    """Return what a result records: enough to denoise another image in the same way."""
     return {"version": sepviewer.__version__, PROVENANCE_KEY: as_json(settings)}
 
 
 def full_rank(bank: Bank) -> int:
-    return bank.rank if isinstance(bank, Separation) else highest_rank(bank)
+    return bank.rank if isinstance(bank, CPFactors) else highest_rank(bank)
 
 
 def separation_of(bank: Bank, settings: Denoise) -> SeparateSettings:
@@ -95,10 +95,10 @@ def separation_of(bank: Bank, settings: Denoise) -> SeparateSettings:
 
 
 def at_rank(bank: Bank, settings: Denoise, progress: Progress | None = None) -> Bank:
-    """The dictionary as it is used. At its highest rank, separating would change nothing."""
+    """Return the dictionary as it is used. At its highest rank, separating would change nothing."""
     separation = separation_of(bank, settings)
     exact = separation == SeparateSettings(full_rank(bank))
-    return bank if exact else settled(bank, separation, progress)
+    return bank if exact else separate_cached(bank, separation, progress)
 
 
 class Denoiser:
@@ -148,7 +148,7 @@ class Denoiser:
     def run(self, out: PathLike | None, options: RunOptions) -> Image:
         image, plan = self.image, self.plan(options)
         result = Image(
-            blank(image.data.shape, self.dtype),
+            placeholder(image.data.shape, self.dtype),
             image.spacing,
             image.name,
             image.channel_names,
@@ -158,7 +158,7 @@ class Denoiser:
         )
         remote = functools.partial(_tile_work, self.settings, self.dtype)
         work = remote_tiles(image, remote) if options.scheduler else self.tile
-        result = filled(result, work, plan, out, image, options)
+        result = compute_tiled(result, work, plan, out, image, options)
         return dataclasses.replace(result, notes=self.notes)
 
     @property
@@ -177,37 +177,42 @@ class Denoiser:
             "A noise level given by hand denoises it anyway.",
         )
 
-    def study(self, frame: int, channel: int) -> Study:
+    def channel_model(self, frame: int, channel: int) -> ChannelModel:
         settings = self.settings
         start = settings.dictionary if settings.adapt else None
         key = frame, channel, self.size, settings.sigma, settings.seed, start
-        return self._remembered(key, lambda: Study(self.image, *key))
+        return self._remembered(key, lambda: ChannelModel(self.image, *key))
 
     def tile(self, tile: Tile) -> Array:
-        """(C, z, y, x) of the result."""
+        """Return the denoised (C, z, y, x) pixels of a tile."""
         frame, box = tile
         return np.array([self.region(frame, c, box) for c in range(self.image.channels)])
 
     def region(self, frame: int, channel: int, box: Box) -> Array:
-        """(z, y, x) of the result. It is the same whichever box a voxel is asked for in."""
+        """Return the denoised (z, y, x) pixels of a box.
+
+        It is the same whichever box a voxel is asked for in.
+        """
         wide = self._around(box, self.margin)
         raw = np.asarray(self.image.data[frame, channel, *wide])
         inner = _within(box, wide)
         if self.image.missing and all(self.image.lacks(frame, channel, box[0])):
             return raw[inner].astype(self.dtype)
-        found = Noise() if self._too_small else self.study(frame, channel).noise
-        if not found.least:
+        noise = NoiseModel() if self._too_small else self.channel_model(frame, channel).noise
+        if not noise.least:
             self._untouched.add((frame, channel))
-        if not found.least or self.settings.strength < 1e-3:
+        if not noise.least or self.settings.strength < 1e-3:
             return raw[inner].astype(self.dtype)
-        volume, kept = evened_and_filled(raw, found)
-        if found.ceiling < math.inf:  # a saturated area is flat because it holds no information
-            kept |= scipy.ndimage.grey_opening(raw == found.ceiling, (1, 3, 3), mode="nearest")
-        clean = noise_model.unevened(self._estimate(frame, channel, volume, wide, box), found)
+        volume, kept = anscombe_and_fill(raw, noise)
+        if noise.ceiling < math.inf:  # a saturated area is flat because it holds no information
+            kept |= scipy.ndimage.grey_opening(raw == noise.ceiling, (1, 3, 3), mode="nearest")
+        clean = noise_model.inverse_anscombe(
+            self._estimate(frame, channel, volume, wide, box), noise
+        )
         raw, kept = raw[inner], kept[inner]
-        np.clip(clean, np.fmin(raw, found.floor), np.fmax(raw, found.ceiling), out=clean)
+        np.clip(clean, np.fmin(raw, noise.floor), np.fmax(raw, noise.ceiling), out=clean)
         if self.dtype.kind != "f":
-            clean = noise_model.dithered(clean, tuple(span.start for span in box))
+            clean = noise_model.dither(clean, tuple(span.start for span in box))
         with np.errstate(invalid="ignore"):
             result = np.clip(clean, *_range_of(self.dtype)).astype(self.dtype)
         result[kept] = raw[kept]
@@ -215,10 +220,10 @@ class Denoiser:
 
     def _estimate(self, frame: int, channel: int, volume: Floats, wide: Box, box: Box) -> Floats:
         threads, progress = enclosing_run()
-        study, size = self.study(frame, channel), self.size
-        coder = self._coder(study, threads, progress)
+        channel_model, size = self.channel_model(frame, channel), self.size
+        coder = self._coder(channel_model, threads, progress)
         law, guided = (
-            noise_model.variance_law(study.noise, self.settings.strength),
+            noise_model.variance_law(channel_model.noise, self.settings.strength),
             self._around(box, self._guide_margin),
         )
         corners = self._corners(guided, (0, 0, 0), (1, 1, 1), wide)
@@ -233,21 +238,23 @@ class Denoiser:
         inner = _within(box, guided)
         return clean[inner] + _GUIDE_SHARE * (guide[inner] - clean[inner])
 
-    def _coder(self, study: Study, threads: int | None, progress: Progress) -> Coder:
+    def _coder(
+        self, channel_model: ChannelModel, threads: int | None, progress: Progress
+    ) -> OMPCoder:
         settings, given = self.settings, self.settings.dictionary
         # In a movie, the other threads have time points of their own to learn from.
         threads = threads if self.image.frames == 1 else 1
-        source = given or study.dictionary(threads, progress)
-        adapted = study.dictionary(threads, progress) if given and settings.adapt else None
+        source = given or channel_model.dictionary(threads, progress)
+        adapted = channel_model.dictionary(threads, progress) if given and settings.adapt else None
 
-        def make() -> Coder:
+        def make() -> OMPCoder:
             bank = at_rank(source, settings, progress)
             if isinstance(bank, FilterBank):
                 return make_coder((adapted or bank).filters)
             filters, weights = outer_products(bank.factors), bank.weights
             return make_coder(filters, mixtures(filters, adapted.filters) if adapted else weights)
 
-        # Separating takes long, and the window must not wait for it to look up a study.
+        # Separating takes long, and the window must not wait for it to look up the noise.
         key = source, adapted, settings.rank, settings.sparsity
         slot, lock = self._remembered(key, lambda: ([], threading.Lock()))
         with lock:
@@ -255,7 +262,9 @@ class Denoiser:
         return slot[0]
 
     def _corners(self, box: Box, reach: Any, steps: Any, frame: Box) -> Array:
-        """Of the patches within `reach` of those that touch `box`, in a volume that is `frame`."""
+        """Return the corners of the patches within `reach` of those that touch `box`, in a volume
+        that is `frame`.
+        """
         places = [
             patches.grid(slice(span.start - far - taps + 1, span.stop + far), n - taps, step)
             - at.start

@@ -10,7 +10,7 @@ from sepviewer.banks.library import voxel_steps
 from sepviewer.banks.separation import Bank, as_dense
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.bank import FilterBank
-from sepviewer.data.denoising import Denoise, Noise
+from sepviewer.data.denoising import Denoise, NoiseModel
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.denoising.core import noise_model, omp, patches
@@ -28,7 +28,7 @@ _FARTHEST = 1e6  # deviations from the image's level, past which float32 loses t
 
 
 def patch_size(image: Image, settings: Denoise) -> tuple[int, ...]:
-    """The (z, y, x) size of a patch: the dictionary's, or else about a cube in space."""
+    """Return the (z, y, x) size of a patch: the dictionary's, or else about a cube in space."""
     depth = image.volume_shape[0]
     if settings.dictionary is not None:
         size = (1, *settings.dictionary.size)[-3:]
@@ -47,14 +47,14 @@ def patch_size(image: Image, settings: Denoise) -> tuple[int, ...]:
 
 
 @functools.cache
-def first_dictionary(size: tuple[int, ...] = _PATCH_2D) -> FilterBank:
-    """What learning starts from."""
+def dct_dictionary(size: tuple[int, ...] = _PATCH_2D) -> FilterBank:
+    """Return the overcomplete DCT dictionary that K-SVD starts from."""
     return _as_bank(patches.cosine_atoms(size, ATOMS), size, "Cosines")
 
 
-def evened_and_filled(raw: Array, found: Noise) -> tuple[Floats, Array]:
-    """`noise_model.evened`, and where it had no usable value and was given its neighbours' mean."""
-    volume = noise_model.evened(raw, found)
+def anscombe_and_fill(raw: Array, noise: NoiseModel) -> tuple[Floats, Array]:
+    """Return the Anscombe transform, and where pixels with no value got their neighbours' mean."""
+    volume = noise_model.anscombe(raw, noise)
     gaps = ~(abs(volume) < _FARTHEST)
     if gaps.any():
         volume[gaps] = np.nan
@@ -62,7 +62,7 @@ def evened_and_filled(raw: Array, found: Noise) -> tuple[Floats, Array]:
     return volume, gaps
 
 
-class Study:
+class ChannelModel:
     """One channel at one time point. Each part is worked out once, from a bounded sample."""
 
     def __init__(
@@ -78,11 +78,11 @@ class Study:
         self._data, self._place = image.data, (frame, channel)
         self._size, self._sigma, self._seed, self._start = size, sigma, seed, start
         self._lock = threading.RLock()
-        self._noise: Noise | None = None
+        self._noise: NoiseModel | None = None
         self._dictionary: FilterBank | None = None
 
     @property
-    def noise(self) -> Noise:
+    def noise(self) -> NoiseModel:
         with self._lock:
             if self._noise is None:
                 blocks = self._sample()
@@ -90,10 +90,13 @@ class Study:
             return self._noise
 
     def dictionary(self, threads: int | None, progress: Progress) -> FilterBank:
-        """It stays as it starts where there is no noise, or too little structure to learn from."""
+        """Learn the dictionary by K-SVD.
+
+        It stays as it starts where there is no noise, or too little structure to learn from.
+        """
         with self._lock:
             if self._dictionary is None:
-                start = as_dense(self._start or first_dictionary(self._size))
+                start = as_dense(self._start or dct_dictionary(self._size))
                 atoms = (
                     self._learned(start.filters, threads, progress) if self.noise.least else None
                 )
@@ -103,7 +106,7 @@ class Study:
             return self._dictionary
 
     def _sample(self) -> Array:
-        """(blocks, z, y, x) spread over the volume, or the whole of a small one."""
+        """Return (blocks, z, y, x) spread over the volume, or the whole of a small one."""
         shape = self._data.shape[2:]
         if math.prod(shape) <= _SAMPLE_VOXELS:
             return np.asarray(self._data[self._place])[None]
@@ -118,37 +121,37 @@ class Study:
 
     def _learned(self, atoms: Floats, threads: int | None, progress: Progress) -> Floats | None:
         blocks, size, rng = self._sample(), self._size, np.random.default_rng(self._seed)
-        volume = evened_and_filled(np.concatenate(blocks), self.noise)[0]
+        volume = anscombe_and_fill(np.concatenate(blocks), self.noise)[0]
         law, bound = noise_model.variance_law(self.noise, 1.0), error_bound(math.prod(size))
         z, y, x = (np.arange(n - taps + 1) for n, taps in zip(blocks.shape[1:], size, strict=True))
         z = np.add.outer(np.arange(len(blocks)) * blocks.shape[1], z).ravel()
-        pool = _some(patches.flat_places((z, y, x), volume.shape), _SCANNED, rng)
+        pool = _stratified_sample(patches.flat_places((z, y, x), volume.shape), _SCANNED, rng)
         # Noise alone passes the bound now and then, and must not become an atom.
         strict = noise_model.variance_law(self.noise, 1.1)
-        found = run_tiles(
+        results = run_tiles(
             lambda part: detailed_patches(volume, pool[part], size, strict)[1],
             split(pool.shape, [_CHUNK]) if len(pool) else [],
             threads,
             progress.part(0, 0),
         )
-        pool = pool[np.concatenate(found)] if found else pool
+        pool = pool[np.concatenate(results)] if results else pool
         if len(pool) < _LEAST_TO_LEARN:
             return None
 
-        def coded(coder: omp.Coder, some: Array) -> tuple[Array, ...]:
+        def coded(coder: omp.OMPCoder, some: Array) -> tuple[Array, ...]:
             residuals = detailed_patches(volume, some, size, law)[0]
             return residuals, *omp.encode(coder, residuals, bound)
 
         # The plainest atoms stay, so that the dictionary also serves images unlike this one.
-        plain = patches.one_way(atoms)[:_PLAIN_ATOMS]
+        plain = patches.axis_aligned_atoms(atoms)[:_PLAIN_ATOMS]
         # Each round draws patches afresh, and the early ones need few.
         most = min(_MOST_A_ROUND, max(len(pool) // 2, _LEAST_TO_LEARN))
         for done, count in enumerate(np.geomspace(most / 4, most, _ROUNDS).astype(int), 1):
-            coder, some = omp.make_coder(atoms), _some(pool, count, rng)
+            coder, some = omp.make_coder(atoms), _stratified_sample(pool, count, rng)
             chunks = [some[part] for part in split(some.shape, [_CHUNK // 2])]
             parts = run_tiles(functools.partial(coded, coder), chunks, threads, progress.silent())
             residuals, *codes = map(np.concatenate, zip(*parts, strict=True))
-            atoms = omp.improved_atoms(coder.atoms, residuals, omp.Codes(*codes))
+            atoms = omp.ksvd_update(coder.atoms, residuals, omp.Codes(*codes))
             atoms[plain] = coder.atoms[plain]
             progress(done / _ROUNDS)
         return atoms
@@ -158,8 +161,10 @@ def _as_bank(atoms: Floats, size: tuple[int, ...], name: str) -> FilterBank:
     return FilterBank(atoms.reshape(-1, *size[size[0] == 1 :]), name)
 
 
-def _some(corners: Array, count: int, rng: np.random.Generator) -> Array:
-    """One from each of `count` equal stretches, so that they stay in the order of memory."""
+def _stratified_sample(corners: Array, count: int, rng: np.random.Generator) -> Array:
+    """Draw one sample from each of `count` equal stretches, so that they stay in the order of
+    memory.
+    """
     if len(corners) <= count:
         return corners
     return corners[((np.arange(count) + rng.random(count)) * (len(corners) / count)).astype(int)]

@@ -32,7 +32,7 @@ _KEPT_BYTES = 2**28
 
 
 def denoising_of(image: Image) -> Denoise | None:
-    """How an image was denoised, if it was."""
+    """Return how an image was denoised, if it was."""
     if PROVENANCE_KEY not in image.provenance:
         return None
     with reading(Path(image.name), "a denoised image"):
@@ -51,8 +51,9 @@ def shared_denoising(images: Sequence[Image]) -> Denoise | None:
 
 
 @contextlib.contextmanager
-def denoised_beforehand(image: Image, stage: Denoise, options: RunOptions) -> Iterator[Image]:
-    """The whole image denoised: in memory or, if that is too dear, in a file that is then removed.
+def denoise_whole(image: Image, stage: Denoise, options: RunOptions) -> Iterator[Image]:
+    """Yield the whole image denoised: in memory or, if that is too dear, in a file that is then
+    removed.
 
     Denoising each tile as it is segmented would do the margins of both steps over and again.
     """
@@ -131,5 +132,5 @@ class _Pixels(RegionArray):
 
 @functools.lru_cache(8)
 def _parsed(text: str) -> Denoise:
-    """Remembered, so that equal texts give equal settings though they hold a dictionary."""
+    """Parse settings through a cache, so that equal texts give one dictionary, and so are equal."""
     return from_json(Denoise, json.loads(text))

@@ -14,7 +14,7 @@ from sepviewer.data.arrays import Array, Box, Floats, describe_shape
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.denoising.denoiser import Denoiser, full_rank
-from sepviewer.denoising.ksvd import first_dictionary
+from sepviewer.denoising.ksvd import dct_dictionary
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles
 from sepviewer.images.view import View
@@ -89,14 +89,14 @@ class LivePreview:
         return len(wanted) == len(order)
 
 
-def compared(
+def comparison_picture(
     raw: Array,
     clean: Floats,
     comparison: Comparison,
     divide: int,
     limits: Sequence[tuple[float, float]],
 ) -> Array:
-    """The pixels to show in place of `raw`. Halves meet at the column `divide`.
+    """Return the pixels to show in place of `raw`. Halves meet at the column `divide`.
 
     Removed noise is stretched around the middle of each channel's display `limits`.
     """
@@ -115,7 +115,9 @@ def compared(
 
 
 def psnr(pixels: Array, clean: Array) -> float:
-    """In dB, against a peak of 255 for 8 bits, and else against the clean pixels' range."""
+    """Return the PSNR in dB, against a peak of 255 for 8 bits, and else against the clean pixels'
+    range.
+    """
     peak = 255 if clean.dtype == np.uint8 else float(np.nanmax(clean)) - float(np.nanmin(clean))
     error = float(np.nanmean(np.square(np.subtract(pixels, clean, dtype=np.float64))))
     return 10 * math.log10(max(peak**2, 1e-300) / max(error, 1e-10 * peak**2, 1e-300))
@@ -136,7 +138,7 @@ def psnr_by_rank(
     box = tuple(map(slice, start.tolist(), (start + size).tolist()))
     clean = np.asarray(reference.data[frame, channel, *box])
     yield 0, psnr(np.asarray(image.data[frame, channel, *box]), clean)
-    bank = settings.dictionary or first_dictionary(denoiser.size)
+    bank = settings.dictionary or dct_dictionary(denoiser.size)
     top = full_rank(bank)
     ranks: list[int] = sorted(
         {min(rank, top) for rank in (*_RANKS, settings.rank or top, top)}, reverse=True

@@ -30,7 +30,7 @@ class Budget:
             )
 
     def threads_for(self, need: float) -> int:
-        """How many pieces of work that each take `need` bytes may run at once."""
+        """Return how many pieces of work that each take `need` bytes may run at once."""
         return max(1, min(self.threads, int(self.total / max(need, 1))))
 
 

@@ -37,13 +37,13 @@ class Progress:
             raise Cancelled
 
     def silent(self) -> Self:
-        """Stops when this does, and reports nothing."""
+        """Return a progress that is cancelled with this one, and reports nothing."""
         step = copy.copy(self)
         step._report = None
         return step
 
     def part(self, start: float, stop: float) -> Self:
-        """The progress of a step that takes up this share of the work."""
+        """Return the progress of a step that takes up this share of the work."""
         step = copy.copy(self)
         step._start, step._length = (
             self._start + start * self._length,

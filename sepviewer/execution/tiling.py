@@ -23,7 +23,7 @@ _POOL = ThreadPoolExecutor(1024, "sepviewer-tile")
 
 
 def thread_count(threads: int | None = None) -> int:
-    """The threads asked for, or else one for each core that this process may run on."""
+    """Return the threads asked for, or else one for each core that this process may run on."""
     if threads is None:
         pinned = hasattr(os, "sched_getaffinity")
         return len(os.sched_getaffinity(0)) if pinned else os.cpu_count() or 1
@@ -33,7 +33,9 @@ def thread_count(threads: int | None = None) -> int:
 
 
 def enclosing_run() -> tuple[int | None, Progress]:
-    """The threads and the cancelling of the tile in hand, for an array that computes when read."""
+    """Return the threads and the cancelling of the tile in hand, for an array that computes when
+    read.
+    """
     threads, progress = getattr(_ENCLOSING, "run", None) or (None, Progress())
     return threads, progress.silent()
 

@@ -7,8 +7,8 @@ import scipy
 
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.strokes import Corner, Strokes, cell_box
-from sepviewer.images.view import View, voxel_size
+from sepviewer.data.strokes import Corner, Strokes, block_box
+from sepviewer.images.view import View, display_spacing
 
 MARK = 255
 _MARK_RADIUS = 14
@@ -16,8 +16,8 @@ _FILL_REACH = 2048
 
 
 def strokes_picture(view: View, strokes: Strokes, mark: Corner | None = None) -> Array | None:
-    """The strokes in a view, or None if it holds none. A ring of `MARK` goes around `mark`."""
-    blocks = [(cell[None], cell_box(corner)) for corner, cell in strokes.cells.items()]
+    """Return the strokes in a view, or None if it has none. A ring of `MARK` surrounds `mark`."""
+    blocks = [(block[None], block_box(corner)) for corner, block in strokes.blocks.items()]
     if mark:
         distance = np.hypot(*np.ogrid[(slice(-_MARK_RADIUS, _MARK_RADIUS + 1),) * 2])
         ring = np.uint8(MARK) * (abs(distance - _MARK_RADIUS) < 0.5)
@@ -34,7 +34,8 @@ def strokes_picture(view: View, strokes: Strokes, mark: Corner | None = None) ->
 
 
 def enclosed_area(strokes: Strokes, view: View, point: Sequence[float]) -> tuple[Corner, Array]:
-    """The stroke at a (z, y, x) point of a view's slice, or the area that strokes enclose there.
+    """Return the stroke at a (z, y, x) point of a view's slice, or the area that strokes enclose
+    there.
 
     Returns the arguments of `Strokes.painted`.
     """
@@ -66,7 +67,7 @@ def brush(
 
     The tip is round on the screen, and `diameter` of the slice's finer pixels wide.
     """
-    sizes = np.array(voxel_size(view.image))
+    sizes = np.array(display_spacing(view.image))
     sizes /= sizes[view.axes].min()
     first, last = np.rint(start), np.rint(end)
     radius = diameter / 2

@@ -13,10 +13,11 @@ AUTO, SEPARATE = "auto", "separate"
 
 
 def group_files(paths: Sequence[Path], choice: str, model: ModelRecord | None = None) -> Groups:
-    """`choice` is `AUTO`, `SEPARATE`, or the channels' tokens in order, as in "w1,w2".
+    """Return each image's files, under the name that they share.
 
-    Files that have none of those tokens are left out. By default, files are grouped unless one
-    alone has all the channels that the `model` takes.
+    `choice` is `AUTO`, `SEPARATE`, or the channels' tokens in order, as in "w1,w2". Files that have
+    none of those tokens are left out. By default, files are grouped unless one alone has all the
+    channels that the `model` takes.
     """
     if choice == SEPARATE:
         return {path: (path,) for path in paths}
@@ -38,7 +39,7 @@ def group_files(paths: Sequence[Path], choice: str, model: ModelRecord | None = 
 
 
 def describe_groups(groups: Groups, given: Sequence[Path], most: int = 3) -> list[str]:
-    """A sentence and the first few groups; nothing if every file is an image of its own."""
+    """Return a sentence and the first few groups; nothing if every file is an image of its own."""
     several = {name: files for name, files in groups.items() if len(files) > 1}
     lines = [
         f"  {name.name}: {' + '.join(file.name for file in files)}"
@@ -56,7 +57,10 @@ def describe_groups(groups: Groups, given: Sequence[Path], most: int = 3) -> lis
 
 
 def _is_whole(file: Path, model: ModelRecord | None) -> bool:
-    """A member of an OME-TIFF set brings the other channels itself."""
+    """Return whether a file is an image of its own.
+
+    A member of an OME-TIFF set brings the other channels itself.
+    """
     try:
         return bool(
             series_keys(file) or (model and read_image(file, lazy=True).channels >= model.channels)

@@ -13,7 +13,7 @@ _NUMBERED = re.compile(r"(channel|ch|c|w|d)?[\s\d:_#.-]*")
 
 
 def own_names(image: Image) -> tuple[str, ...]:
-    """An image's channel names; none if it has only numbers for them."""
+    """Return an image's channel names; none if it has only numbers for them."""
     names = tuple(image.channel_names)
     named = len(names) == image.channels and not all(_NUMBERED.fullmatch(_key(n)) for n in names)
     return names if named and LAYER_NAMES not in image.provenance else ()

@@ -13,7 +13,7 @@ import sepviewer
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
-from sepviewer.data.optional import require
+from sepviewer.data.optional import import_optional
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import Tile
 from sepviewer.images.files import given_axes, opened_from, read_image
@@ -30,7 +30,7 @@ class Cluster:
     """A connection to a scheduler, which gives a dead worker's tasks to the others."""
 
     def __init__(self, address: str) -> None:
-        distributed = require("distributed", "cluster", "A scheduler")
+        distributed = import_optional("distributed", "cluster", "A scheduler")
         self._closed_error = distributed.client.ClosedClientError
         try:
             self._client = distributed.Client(
@@ -82,7 +82,10 @@ class Cluster:
 
 
 def remote_tiles(image: Image, prepare: Callable[[Image], TileWork]) -> TileWork:
-    """Each worker opens the image, and calls `prepare` once for the function that makes tiles."""
+    """Make a tile function that can be sent to dask workers.
+
+    Each worker opens the image, and calls `prepare` once for the function that makes tiles.
+    """
     return _RemoteTiles(_opener(image), prepare)
 
 
@@ -93,7 +96,10 @@ def tiles_on_cluster(
     store: Callable[[Tile, Array], None],
     progress: Progress,
 ) -> None:
-    """Only this process writes, so a worker that dies leaves nothing half-written."""
+    """Compute tiles on a cluster, and store them here.
+
+    Only this process writes, so a worker that dies leaves nothing half-written.
+    """
     with Cluster(address) as cluster:
         for tile, answer in cluster.map(work, tiles, progress):
             if isinstance(answer, SepviewerError):
@@ -116,7 +122,10 @@ def _prepared(job: _RemoteTiles) -> TileWork:
 
 
 def _opener(image: Image) -> Callable[[], Image]:
-    """Pixels in memory travel, since they may have been edited. Workers read others themselves."""
+    """Return a function that opens the image on a worker.
+
+    Pixels in memory travel, since they may have been edited. Workers read others themselves.
+    """
     if isinstance(image.data, np.ndarray):
         if image.data.nbytes <= EAGER_BYTES:
             return functools.partial(

@@ -72,17 +72,20 @@ def write_image(
 
 
 def axes_of(image: Image) -> str:
-    """The axes that an image really has, such as "ZYX"."""
+    """Return the axes that an image really has, such as "ZYX"."""
     return "".join(a for a, n in zip(AXES, image.data.shape, strict=True) if n > 1 or a in "YX")
 
 
 def given_axes(image: Image) -> str:
-    """The `axes` with which `read_image` gives this image again. Swapped ones are not in order."""
+    """Return the `axes` with which `read_image` gives this image again.
+
+    Swapped ones are not in order.
+    """
     return image.renamed_axes or axes_of(image)
 
 
 def opened_from(image: Image) -> list[str]:
-    """The `path` with which `read_image` gives this image again; empty if it has no file."""
+    """Return the `path` with which `read_image` gives this image again; empty if it has no file."""
     return [*image.channel_files] or [*filter(None, [image.source])]
 
 

@@ -15,7 +15,8 @@ from sepviewer.io.ilastik import Lane, read_ilastik
 
 
 def read_ilastik_strokes(path: PathLike, image: Any) -> Image:
-    """The strokes that an .ilp project has for `image`, with their classes, ready for `train`.
+    """Return the strokes that an .ilp project has for `image`, with their classes, ready for
+    `train`.
 
     In a project of several painted images, the image is known by its name.
     """
@@ -25,10 +26,10 @@ def read_ilastik_strokes(path: PathLike, image: Any) -> Image:
 def ilastik_strokes(path: Path, images: Sequence[Image]) -> list[Image]:
     lanes, classes = read_ilastik(path)
     painted = [lane for lane in lanes if lane.blocks]
-    found = [
+    strokes = [
         _strokes(_lane_for(image, painted, path, len(images) == 1), image, path) for image in images
     ]
-    return [strokes_image(*pair, classes) for pair in zip(found, images, strict=True)]
+    return [strokes_image(*pair, classes) for pair in zip(strokes, images, strict=True)]
 
 
 def _strokes(lane: Lane, image: Image, path: Path) -> Strokes:
@@ -46,12 +47,15 @@ def _strokes(lane: Lane, image: Image, path: Path) -> Strokes:
 
 
 def _lane_for(image: Image, lanes: list[Lane], path: Path, alone: bool) -> Lane:
-    """Names need not match only if there is one image on each side."""
+    """Find the ilastik lane of an image by its name.
+
+    Names need not match only if there is one image on each side.
+    """
     stem = Path(image.name).stem
     # ilastik names an image after its file, and adds the data set's name for HDF5.
     named = [lane for lane in lanes if lane.name == stem]
     named = named or [lane for lane in lanes if lane.name.startswith(f"{stem}-")]
-    if len(found := lanes if alone and len(lanes) == 1 else named) != 1:
+    if len(matches := lanes if alone and len(lanes) == 1 else named) != 1:
         painted = ", ".join(lane.name for lane in lanes) or "no image"
         raise SepviewerError(f"{path} has strokes on {painted}, and none just for {image.name}.")
-    return found[0]
+    return matches[0]

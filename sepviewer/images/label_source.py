@@ -44,7 +44,7 @@ class LabelSource:
         return self.block(box[0].start, box[1:])[0]
 
     def channels(self, frame: int, box: Box) -> Array:
-        """(C, z, y, x) in a box of the image."""
+        """Return the (C, z, y, x) values in a box of the image."""
         if self._swapped:
             return np.asarray(self.image.data[box[0], :, frame, *box[1:]]).swapaxes(0, 1)
         return np.asarray(self.image.data[frame, :, *box])
@@ -61,7 +61,7 @@ class LabelSource:
         return channels[0]
 
     def mask_block(self, frame: int, box: Box) -> Array:
-        """As `block`, for a mask. A model's probabilities give their likeliest class."""
+        """Read a mask as `block` does. A model's probabilities give their likeliest class."""
         own = self.image
         if own.channels == len(own.classes) > 1:
             numbers = np.array([entry.number for entry in own.classes], np.uint8)
@@ -79,7 +79,7 @@ class LabelSource:
         return values
 
     def survey(self, budget: Budget, progress: Progress) -> MaskValues | MaskMeaning:
-        """What a mask holds or, for one of sepviewer's, what it says that it means."""
+        """Return what a mask holds or, for one of sepviewer's, what it says that it means."""
         if self.image.classes:
             return MaskMeaning("classes", ground=self.image.background)
         if self.image.numbers_objects:
@@ -112,7 +112,7 @@ class LabelSource:
 def mask_meanings(
     sources: Iterable[LabelSource], kind: str | None, budget: Budget, progress: Progress
 ) -> tuple[list[MaskMeaning], tuple[str, ...]]:
-    """What each of the masks given together means, and a note of that if it was inferred."""
+    """Return what each of the masks given together means, and a note of that if it was inferred."""
     return meanings_of([source.survey(budget, progress) for source in sources], kind)
 
 
@@ -121,13 +121,16 @@ def meanings_of(
 ) -> tuple[list[MaskMeaning], tuple[str, ...]]:
     unknown = [values for values in surveys if isinstance(values, MaskValues)]
     meanings, sentence = interpret(unknown, kind) if unknown else ([], "")
-    found = iter(meanings)
-    each = [own if isinstance(own, MaskMeaning) else next(found) for own in surveys]
+    inferred = iter(meanings)
+    each = [own if isinstance(own, MaskMeaning) else next(inferred) for own in surveys]
     return each, (sentence,) * bool(unknown and not kind)
 
 
 def _black_as_zero(picture: Image) -> Array:
-    """A palette picture's indices. A program that chose the palette may have put black anywhere."""
+    """Return a palette picture's indices.
+
+    A program that chose the palette may have put black anywhere.
+    """
     indices, black = np.asarray(picture.palette_indices), ~np.asarray(picture).any(1, keepdims=True)
     if not black.any():
         return indices
@@ -135,7 +138,7 @@ def _black_as_zero(picture: Image) -> Array:
 
 
 def slabs(shape: Sequence[int], most_voxels: float) -> list[Box]:
-    """Boxes of whole slices or, where a slice is too large, of whole rows."""
+    """Return boxes of whole slices or, where a slice is too large, of whole rows."""
     rows = max(1, int(min(most_voxels, 2**23) // shape[2]))
     return split(shape, (max(1, rows // shape[1]), rows, shape[2]))
 

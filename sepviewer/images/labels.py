@@ -11,13 +11,13 @@ from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, PixelClass
 from sepviewer.data.measuring import Corrections, Place
 from sepviewer.data.object_classes import Example
-from sepviewer.data.strokes import CELL, Corner, Strokes, split_into_cells
+from sepviewer.data.strokes import BLOCK, Corner, Strokes, split_into_blocks
 from sepviewer.execution.budget import Budget
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import split
 from sepviewer.images.label_source import LabelSource, mask_meanings
 
-_BLOCK = (1, 1, 32 * CELL, 32 * CELL)
+_READ_SHAPE = (1, 1, 32 * BLOCK, 32 * BLOCK)
 
 
 def as_strokes(labels: Any, image: Image) -> Strokes:
@@ -25,10 +25,10 @@ def as_strokes(labels: Any, image: Image) -> Strokes:
     if isinstance(labels, Strokes) and labels.shape == image.label_shape:
         return labels
     source = LabelSource(labels, image, "strokes")
-    cells: dict[Corner, Array] = {}
+    blocks: dict[Corner, Array] = {}
     for box in label_blocks(image):
-        cells.update(split_into_cells(_corner(box), source.numbers(box)))
-    return Strokes(image.label_shape, cells)
+        blocks.update(split_into_blocks(_corner(box), source.numbers(box)))
+    return Strokes(image.label_shape, blocks)
 
 
 class Labels(NamedTuple):
@@ -43,7 +43,7 @@ def masks_as_strokes(
 ) -> Labels:
     """Read a full mask for each image, keeping the part inside its field of view, if it has one.
 
-    See `core.mask_values` for how values become classes. A model's results keep their own.
+    See `kernels.mask_values` for how values become classes. A model's results keep their own.
     """
     count = len(images)
     sources = [
@@ -54,21 +54,21 @@ def masks_as_strokes(
     (meanings, notes), results = mask_meanings(sources, kind, Budget(), Progress()), []
     for source, meaning, given, image in zip(sources, meanings, fields, images, strict=True):
         inside = None if given is None else _field(LabelSource(given, image, "field of view"))
-        cells: dict[Corner, Array] = {}
+        blocks: dict[Corner, Array] = {}
         for box in label_blocks(image):
             values = _plane(source, box)
             numbers = values.astype("u1") if source.image.classes else meaning.class_numbers(values)
-            cells.update(
-                split_into_cells(_corner(box), numbers * (inside(box) if inside else True))
+            blocks.update(
+                split_into_blocks(_corner(box), numbers * (inside(box) if inside else True))
             )
-        results.append(Strokes(image.label_shape, cells, meaning.kind != "classes"))
+        results.append(Strokes(image.label_shape, blocks, meaning.kind != "classes"))
     return Labels(results, notes)
 
 
 def labels_as_strokes(
     images: Sequence[Image], strokes: Any, masks: Any, within: Any, mask_kind: str | None = None
 ) -> Labels:
-    """The labels that `train` and `refine` are given."""
+    """Return the labels that `train` and `refine` are given."""
     if (strokes is None) == (masks is None):
         raise SepviewerError("Training needs either strokes or masks, and not both.")
     if masks is not None:
@@ -89,7 +89,7 @@ def one_each(items: Any, role: str, count: int) -> list[Any]:
 
 
 def _field(source: LabelSource) -> Callable[[Box], Array]:
-    """Where in a box a field of view is set, even one whose edges JPEG has softened."""
+    """Return where in a box a field of view is set, even one whose edges JPEG has softened."""
     (meaning,), _ = mask_meanings([source], None, Budget(), Progress())
     return lambda box: meaning.structures(_plane(source, box)) > 0
 
@@ -104,21 +104,21 @@ def _plane(source: LabelSource, box: Box) -> Array:
 
 
 def carry_strokes(strokes: Strokes, image: Image) -> Strokes:
-    """The strokes for an image whose slices were renamed as time points, or the reverse."""
-    if strokes.shape == image.label_shape or not strokes.cells:
+    """Return the strokes for an image whose slices were renamed as time points, or the reverse."""
+    if strokes.shape == image.label_shape or not strokes.blocks:
         return dataclasses.replace(strokes, shape=image.label_shape)
     if strokes.shape[1::-1] != image.label_shape[:2]:
         raise SepviewerError("These axes would merge painted slices. Erase the strokes first.")
-    cells: dict[Corner, Array] = {
-        (z, t, y, x): cell for (t, z, y, x), cell in strokes.cells.items()
+    blocks: dict[Corner, Array] = {
+        (z, t, y, x): block for (t, z, y, x), block in strokes.blocks.items()
     }
-    return Strokes(image.label_shape, cells, strokes.binary)
+    return Strokes(image.label_shape, blocks, strokes.binary)
 
 
 def carry_edits(
     corrections: Corrections, examples: tuple[Example, ...], old: Image, new: Image
 ) -> tuple[Corrections, tuple[Example, ...]]:
-    """The same for what was done in the Measure and Objects steps."""
+    """Carry corrections and examples over a change of axes, as `carry_strokes` does strokes."""
     if old.label_shape == new.label_shape:
         return corrections, examples
     if (corrections.deleted or examples) and old.label_shape[1::-1] != new.label_shape[:2]:
@@ -133,15 +133,15 @@ def carry_edits(
 
 
 def strokes_image(strokes: Strokes, image: Image, classes: Sequence[PixelClass]) -> Image:
-    """Strokes as an image that `write_image` saves and `train` takes."""
+    """Return strokes as an image that `write_image` saves and `train` takes."""
     return Image.from_array(
         strokes, "TZYX", image.spacing, classes=tuple(classes), interval=image.interval
     )
 
 
 def label_blocks(image: Image) -> list[Box]:
-    """Pieces of single slices that cover T, Z, Y, X, each starting at a cell of strokes."""
-    return split(image.label_shape, _BLOCK, (1, 1, CELL, CELL))
+    """Return pieces of single slices that cover T, Z, Y, X, each starting at a block of strokes."""
+    return split(image.label_shape, _READ_SHAPE, (1, 1, BLOCK, BLOCK))
 
 
 def _corner(box: Box) -> Corner:

@@ -11,14 +11,14 @@ from sepviewer.data.features import Margin, Normalise, Resample
 from sepviewer.data.image import SAME_SIZE, Image, describe_spacing
 from sepviewer.kernels import normalisation
 from sepviewer.kernels.intensity import Rescaling
-from sepviewer.kernels.padding import mirror, mirrored_part, widened
+from sepviewer.kernels.padding import expand_box, mirror, mirrored_part
 from sepviewer.kernels.resampling import interpolation
 
 MAX_RESAMPLING = 8.0
 
 
 def working_shape(image: Image, stage: Resample, volumetric: bool) -> tuple[int, ...]:
-    """The image's size at the model's voxel size. Slices stay as they are for 2D features."""
+    """Return the image's size at the model's voxel size. 2D features leave slices as they are."""
     shape = []
     for axis, (size, own, wanted) in enumerate(
         zip(image.volume_shape, image.spacing, stage.spacing, strict=True)
@@ -36,7 +36,7 @@ def working_shape(image: Image, stage: Resample, volumetric: bool) -> tuple[int,
     return tuple(shape)
 
 
-class Frame:
+class NormalisedFrame:
     """One time point of an image, on a grid of `shape`.
 
     `channels` and `rescalings` have an entry for each of the stage's levels.
@@ -65,7 +65,7 @@ class Frame:
 
     def read(self, box: Box, margin: Margin) -> list[Floats]:
         """Return each channel's finite ZYX values: `box` of this grid, and `margin` around it."""
-        wide = widened(box, margin)
+        wide = expand_box(box, margin)
         taps = list(
             map(interpolation, mirrored_part(wide, self.shape), self.shape, self.image.volume_shape)
         )
@@ -75,7 +75,9 @@ class Frame:
         return [mirror(channel, wide, self.shape) for channel in block]
 
     def missing(self, box: Box) -> Array | None:
-        """Where, in a box of the image's grid, no channel has a value or one was not acquired."""
+        """Return where, in a box of the image's grid, no channel has a value or one was not
+        acquired.
+        """
         if not self._may_have_gaps:
             return None
         gaps: Any = ~np.isfinite(self._raw(box)).any(axis=0)

@@ -22,7 +22,7 @@ class Sample:
 
 
 def retina_sample() -> Sample:
-    """scikit-image's retina (Mikael Häggström, CC0); the strokes come from a ridge filter."""
+    """Load scikit-image's retina (Mikael Häggström, CC0); the strokes come from a ridge filter."""
     from skimage import data
 
     image = Image.from_array(data.retina(), "YXC", name="Retina (sample)")
@@ -31,7 +31,7 @@ def retina_sample() -> Sample:
 
 
 def neuron_sample() -> Sample:
-    """A generated stack, whose truth is known."""
+    """Return a generated stack, whose truth is known."""
     rng = np.random.default_rng(3)
     pixels, truth = neuron((25, 384, 384), 2.5, rng)
     image = Image.from_array(pixels, "ZYX", (1.0, 0.4, 0.4), name="Neuron (sample)")

@@ -18,7 +18,8 @@ _PATCH = 255
 
 
 def sample_patches(image: Image, frame: int, channel: int, most: int = 2**21) -> Iterator[Array]:
-    """About `most` pixels of a channel, from all over the volume, and the same on every call.
+    """Return about `most` pixels of a channel, from all over the volume, and the same on every
+    call.
 
     A time point that lacks the channel is stood in for by the nearest that has it.
     """

@@ -1,4 +1,4 @@
-"""Making a result tile by tile, within a memory budget: in memory or into a file, here or afar."""
+"""Making a result tile by tile, within a memory budget: in memory or into a file."""
 
 import contextlib
 import dataclasses
@@ -52,7 +52,7 @@ def plan_tiles(
     task: str,
     share_out: bool = True,
 ) -> tuple[list[Tile], int]:
-    """Tiles that cover the image, no larger than `usual`, and how many to compute at once."""
+    """Return tiles that cover the image, at most `usual` in size, and how many to run at once."""
     budget = Budget(1 if options.scheduler else options.threads, options.memory)
     shape, threads, (depth, height, width) = image.volume_shape, budget.threads, usual
     if options.tile is not None:
@@ -80,12 +80,12 @@ def plan_tiles(
     return tiles, budget.threads_for(need)
 
 
-def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """The data of a result that is yet to be filled. It takes no memory."""
+def placeholder(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Return the data of a result that is yet to be filled. It takes no memory."""
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
-def filled(
+def compute_tiled(
     result: Image,
     work: TileWork,
     plan: tuple[list[Tile], int],
@@ -93,7 +93,7 @@ def filled(
     source: Image,
     options: RunOptions,
 ) -> Image:
-    """Give a `blank` result the pixels that `work` makes. With `out`, they are in that file."""
+    """Fill a `placeholder` result with the tiles that `work` makes, in memory or in `out`."""
     (tiles, threads), progress = plan, options.progress or Progress()
     origin = {**result.provenance, **(options.provenance or {})}
     data = np.empty(result.data.shape, result.data.dtype) if out is None else result.data

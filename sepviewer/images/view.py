@@ -34,7 +34,9 @@ class View:
 
     @classmethod
     def flat(cls, image: Image, frame: int, normal: int, depth: int | None, visible: Box) -> "View":
-        """The slice at `depth` or, for None, the projection; whole, or else around `visible`."""
+        """Return the slice at `depth` or, for None, the projection; whole, or else around
+        `visible`.
+        """
         sizes = image.volume_shape
         starts, stops, steps = [0, 0, 0], list(sizes), [1, 1, 1]
         if depth is not None:
@@ -53,11 +55,13 @@ class View:
 
     @classmethod
     def volume(cls, image: Image, frame: int) -> "View":
-        """The whole stack, thinned along its finest axes until a graphics card can hold it."""
+        """Read the whole stack, thinned along its finest axes until a graphics card can hold it."""
         sizes = np.array(image.volume_shape)
         steps = -(-sizes // _MOST_VOLUME_SIDE)
         while np.prod(-(-sizes // steps)) > _MOST_VOXELS:
-            steps[np.argmin(np.where(sizes > 16 * steps, steps * voxel_size(image), np.inf))] += 1
+            steps[
+                np.argmin(np.where(sizes > 16 * steps, steps * display_spacing(image), np.inf))
+            ] += 1
         return cls(image, frame, (0, 0, 0), image.volume_shape, tuple(steps.tolist()), None)
 
     @property
@@ -88,8 +92,8 @@ class View:
             np.fmax(target, self.flatten(block[shared[1]]), out=target)
 
 
-def voxel_size(image: Image) -> tuple[float, ...]:
-    """(z, y, x) in µm, or in pixels for an image that has no pixel size."""
+def display_spacing(image: Image) -> tuple[float, ...]:
+    """Return the (z, y, x) voxel size in µm, or in pixels for an image that has no pixel size."""
     z, y, x = image.spacing
     if not x:
         return 1.0, 1.0, 1.0

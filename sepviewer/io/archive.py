@@ -41,7 +41,7 @@ def _flattened(content: Any) -> tuple[str, dict[str, Array]]:
 
 
 def digest(content: Any) -> str:
-    """A SHA-256 of what `write_archive` would store."""
+    """Return a SHA-256 of what `write_archive` would store."""
     text, arrays = _flattened(content)
     total = hashlib.sha256(text.encode())
     for array in arrays.values():
@@ -50,7 +50,7 @@ def digest(content: Any) -> str:
 
 
 def as_json(content: Any) -> Any:
-    """Nested dataclasses as values that JSON can hold, with arrays as base64 of their .npy."""
+    """Convert nested dataclasses to JSON values, with arrays as base64 of their .npy."""
     text, arrays = _flattened(content)
 
     def inlined(entry: dict[str, Any]) -> Any:

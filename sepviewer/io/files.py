@@ -21,7 +21,10 @@ _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
 def printable(name: str) -> str:
-    """A file's name as text that can be stored. A byte that is not UTF-8 is spelled as in \\xb5."""
+    """Return a file's name as text that can be stored.
+
+    A byte that is not UTF-8 is spelled as in \xb5.
+    """
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
@@ -62,7 +65,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def replacing_folder(path: Path, check_replaceable: Callable[[Path], None]) -> Iterator[Path]:
-    """The same for a folder. `check_replaceable` refuses an existing one that must be kept."""
+    """Replace a folder only once the new one is complete.
+
+    `check_replaceable` refuses an existing one that must be kept.
+    """
     target = path.resolve()
     scratch, old = beside(target, "part"), beside(target, "old")
     try:
@@ -125,7 +131,7 @@ class DeferredErrors(io.FileIO):
 
 
 def named_beside(header: Path, name: str, what: str, must_exist: bool = True) -> Path:
-    """A file that another names. It could name any path, and on Windows another computer."""
+    """Return a file that another names. It could name any path, and on Windows another computer."""
     stated = PureWindowsPath(name)  # which understands both kinds of slash
     if stated.anchor or ".." in stated.parts:
         raise SepviewerError(f"{what} in {name}, which is outside its folder.")
@@ -145,8 +151,8 @@ class Inputs:
     """The files that results are made from, and the folders that hold them."""
 
     def __init__(self, paths: Iterable[PathLike | None]) -> None:
-        found = [Path(p).resolve() for p in paths if p and Path(p).exists()]
-        self._identities = set(map(_identity, {at for p in found for at in (p, *p.parents)}))
+        existing = [Path(p).resolve() for p in paths if p and Path(p).exists()]
+        self._identities = set(map(_identity, {at for p in existing for at in (p, *p.parents)}))
 
     def check(self, target: Path) -> None:
         if target.exists() and _identity(target) in self._identities:
@@ -156,7 +162,10 @@ class Inputs:
 
 
 def scratch_folder() -> tempfile.TemporaryDirectory[str]:
-    """For large results. It is not in the system's temporary folder, which is often in memory."""
+    """Yield a temporary folder for large results.
+
+    It is not in the system's temporary folder, which is often in memory.
+    """
     cache = platformdirs.user_cache_path("sepviewer", ensure_exists=True)
     return tempfile.TemporaryDirectory(dir=cache, ignore_cleanup_errors=True)
 
@@ -176,8 +185,8 @@ def remove_leftovers(folder: Path, finished: Iterable[Path]) -> None:
 
 
 def _identity(path: Path) -> tuple[int, int]:
-    found = path.stat()
-    return found.st_dev, found.st_ino
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 @contextlib.contextmanager
@@ -191,7 +200,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def _unstaged(path: Path) -> Path:
-    """Where a file that waits in a hidden folder is bound for."""
+    """Return where a file that waits in a hidden folder is bound for."""
     hidden = path.parent.name.startswith(".") and path.parent.suffix == ".part"
     return path.parent.with_name(path.name) if hidden else path
 

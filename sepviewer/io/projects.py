@@ -26,7 +26,8 @@ def is_project(path: Path) -> bool:
 
 
 def fingerprint(path: Path) -> str:
-    """A digest of a file's size and 4 MB spread through it, or of 64 files spread through a folder.
+    """Return a digest of a file's size and 4 MB spread through it, or of 64 files spread through a
+    folder.
 
     It does not depend on the name, so a renamed file is still known.
     """
@@ -45,7 +46,7 @@ def fingerprint(path: Path) -> str:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    """Leaves out what file managers add on their own."""
+    """List a folder's files, without those that file managers add on their own."""
     litter = (".ds_store", "thumbs.db", "desktop.ini")
     # By their parts, since Windows would order the paths themselves without case.
     files = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda path: path.parts)

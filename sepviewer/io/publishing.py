@@ -15,13 +15,13 @@ Stamp = tuple[int, int] | None
 
 def stamp_of(path: Path) -> Stamp:
     with contextlib.suppress(OSError):
-        found = path.stat()
-        return found.st_ino, found.st_mtime_ns
+        status = path.stat()
+        return status.st_ino, status.st_mtime_ns
     return None
 
 
 def staging_folder(target: Path) -> Path:
-    """A new hidden folder beside `target`, in which files can wait under their final names."""
+    """Make a hidden folder beside `target`, in which files can wait under their final names."""
     with writing(target):
         (folder := beside(target, "part")).mkdir()
     return folder

@@ -11,7 +11,10 @@ _UNDEFINED_TYPE = 0
 
 
 def write_swc(path: Path, positions: Array, radii: Array, parents: Array, unit: str) -> None:
-    """`positions` are (z, y, x), and `parents` count from 0, with −1 for a root."""
+    """Write trees as SWC.
+
+    `positions` are (z, y, x), and `parents` count from 0, with −1 for a root.
+    """
     check_suffix(path, [".swc"])
     numbers, kinds = np.arange(1, len(radii) + 1), np.full(len(radii), _UNDEFINED_TYPE)
     rows = np.column_stack([numbers, kinds, positions[:, ::-1], radii, parents + (parents >= 0)])

@@ -20,7 +20,10 @@ Table = tuple[Sequence[str], Iterable[Any]]
 
 
 def table_files(path: Path, names: Iterable[str]) -> list[Path]:
-    """A workbook holds every table. A CSV holds one, so each table's name is added to `path`."""
+    """Return the files that hold these tables.
+
+    A workbook holds every table. A CSV holds one, so each table's name is added to `path`.
+    """
     check_suffix(path, (".csv", ".xlsx"))
     names = list(names)
     if path.suffix.lower() == ".xlsx" or len(names) == 1:
@@ -45,7 +48,9 @@ def write_tables(path: Path, tables: Mapping[str, Table]) -> list[Path]:
 
 
 def read_table(path: Path, name: str) -> Any:
-    """A table as `write_tables` wrote it, from its CSV file or from its sheets of a workbook."""
+    """Return a table as `write_tables` wrote it, from its CSV file or from its sheets of a
+    workbook.
+    """
     import pandas as pd
 
     with reading(path, "a table"):
@@ -62,7 +67,7 @@ def write_table(path: Path, name: str, table: Any) -> None:
 
 
 def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
-    """With None where there is no value."""
+    """Yield a table's rows, with None where there is no value."""
     header, parts = table
     for part in parts:
         for start in range(0, len(part), _CHUNK_ROWS):
@@ -114,5 +119,5 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def _as_text(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
+    """Escape text that starts like a formula, which a spreadsheet would run."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

@@ -36,7 +36,7 @@ class Plan:
         return len(self.passes[2])
 
     def describe(self, axis: int, index: int) -> tuple[Floats, int, range]:
-        """A pass's taps, the first one's offset, and the passes, or the filter, after it."""
+        """Return a pass's taps, the first one's offset, and the passes, or the filter, after it."""
         stored, count, shift, first, last = self.passes[axis][index].tolist()
         return self.taps[stored : stored + count], shift, range(first, last)
 
@@ -115,7 +115,7 @@ def _trimmed_taps(factor: Array) -> tuple[Floats, int]:
 
 @kernel
 def _reach(passes: Array, first: int, last: int) -> tuple[int, int]:
-    """How many pixels before and after its own a range of passes reads."""
+    """Return how many pixels before and after its own a range of passes reads."""
     before = after = 0
     for index in range(first, last):
         before = max(before, -passes[index, _SHIFT])
@@ -222,7 +222,9 @@ def _convolve(
 
 
 def gaussian_taps(sigma: float, order: int, radius: int) -> Array:
-    """A Gaussian or its derivative times sigma**order, exact on parabolas, in 2·radius + 1 taps."""
+    """Return a Gaussian or its derivative times sigma**order, exact on parabolas, in 2·radius + 1
+    taps.
+    """
     x = np.arange(-radius, radius + 1.0)
     bell = np.exp(-0.5 * (x / max(sigma, _NARROWEST)) ** 2) * (abs(x) <= gaussian_radius(sigma))
     bell /= bell.sum()

@@ -8,7 +8,7 @@ import scipy
 from sepviewer.data.arrays import Array, Floats
 
 
-class Spectra:
+class FFTConvolver:
     """Dense filters transformed once, for sources of at most `shape`."""
 
     def __init__(self, filters: Array, shape: Sequence[int]) -> None:

@@ -34,7 +34,7 @@ def set_numbers(parents: Array) -> Array:
 
 @kernel
 def closes_cycle(count: int, links: Array) -> Array:
-    """Whether the links before each already join its ends."""
+    """Return whether the links before each already join its ends."""
     parents, closing = np.arange(count, dtype=np.int32), np.zeros(len(links), np.bool_)
     for link in range(len(links)):
         a, b = root(parents, links[link, 0]), root(parents, links[link, 1])

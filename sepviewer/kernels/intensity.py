@@ -36,7 +36,7 @@ class Rescaling(NamedTuple):
         return Rescaling(self.gain * other.gain, self.offset + self.gain * other.offset)
 
 
-class Side(NamedTuple):
+class BackgroundStats(NamedTuple):
     """The dark or the bright end of an image, taken as its background.
 
     Of what stands out from it, `faint` is the lower quartile of the contrast, and `signal` the
@@ -54,10 +54,10 @@ class IntensityStats(NamedTuple):
 
     median: float = 0.0
     noise: float = 0.0
-    dark: Side = Side()
-    bright: Side = Side()
+    dark: BackgroundStats = BackgroundStats()
+    bright: BackgroundStats = BackgroundStats()
 
-    def side(self, bright: bool) -> Side:
+    def side(self, bright: bool) -> BackgroundStats:
         return self.bright if bright else self.dark
 
 
@@ -79,27 +79,31 @@ def measure_intensity(patches: Iterable[Array]) -> IntensityStats:
     return IntensityStats(median, _noise(roughness), dark, bright._replace(level=-bright.level))
 
 
-def find_rescaling(found: Side, pixel_type: str, trained: Background, scale: float) -> Rescaling:
-    """How a channel with this background relates to training's, whose signal spanned `scale`."""
-    by_level = _ratio(found.level, trained.level) if abs(trained.level) > trained.noise else None
-    by_noise = _ratio(found.noise, trained.noise)
+def find_rescaling(
+    own: BackgroundStats, pixel_type: str, trained: Background, scale: float
+) -> Rescaling:
+    """Return how a channel with this background relates to training's, whose signal spanned
+    `scale`.
+    """
+    by_level = _ratio(own.level, trained.level) if abs(trained.level) > trained.noise else None
+    by_noise = _ratio(own.noise, trained.noise)
     if by_level and by_noise and _within(by_level / by_noise, _ONE_FACTOR):
         return Rescaling(_usual(by_level))
     if pixel_type == trained.pixel_type or (by_level and _within(by_level, _NEAR)):
         return Rescaling()
     # Another type may hold the same values, or may have been stretched to fit its range.
-    gain = by_noise or by_level or _gain_without_background(found, pixel_type, trained, scale)
+    gain = by_noise or by_level or _gain_without_background(own, pixel_type, trained, scale)
     if by_level and by_noise and by_level < 1 and _within(by_level / by_noise**2, _NEAR):
         return Rescaling(by_level)  # counts of fewer photons
     highest = trained.level + (0 if trained.bright else scale)
-    in_range = abs(found.level - trained.level) < 2 * scale and _holds(pixel_type, highest)
+    in_range = abs(own.level - trained.level) < 2 * scale and _holds(pixel_type, highest)
     if in_range and 1 / _NEAR < gain < _MOST_BY_LIGHT:
         return Rescaling()
-    return Rescaling(_usual(gain), found.level - _usual(gain) * trained.level)
+    return Rescaling(_usual(gain), own.level - _usual(gain) * trained.level)
 
 
 def shared_gain(each: Sequence[Rescaling], trained: Sequence[Background]) -> list[Rescaling]:
-    """One gain for the channels of a colour image: the mildest, since a stain can fake one."""
+    """Choose one gain for a colour image's channels: the mildest, since a stain can fake one."""
     gain = min((own.gain for own in each), key=lambda gain: abs(math.log(gain)))
     if gain == 1:
         return [own if own.gain == 1 else Rescaling() for own in each]
@@ -109,8 +113,8 @@ def shared_gain(each: Sequence[Rescaling], trained: Sequence[Background]) -> lis
     ]
 
 
-def bleaching(sides: Sequence[Side]) -> Array:
-    """The share of its first signal that is left at each of a movie's evenly spaced samples.
+def bleaching(sides: Sequence[BackgroundStats]) -> Array:
+    """Return the share of its first signal that is left at each of a movie's evenly spaced samples.
 
     Only a steady fall counts. A median over neighbouring steps leaves out sudden ones, as when a
     bright cell leaves, and nothing counts once the signal is lost in the noise.
@@ -126,11 +130,14 @@ def bleaching(sides: Sequence[Side]) -> Array:
 
 
 def _gain_without_background(
-    found: Side, pixel_type: str, trained: Background, scale: float
+    own: BackgroundStats, pixel_type: str, trained: Background, scale: float
 ) -> float:
-    """For an image whose background was set to zero, only a change of bit depth is considered."""
-    ratio = _ratio(found.faint, trained.faint) or 1.0
-    fractions = pixel_type.startswith("float") and found.signal <= 1
+    """Return the gain of an image whose background was set to zero.
+
+    For an image whose background was set to zero, only a change of bit depth is considered.
+    """
+    ratio = _ratio(own.faint, trained.faint) or 1.0
+    fractions = pixel_type.startswith("float") and own.signal <= 1
     if ratio < 1 and not fractions and _holds(pixel_type, trained.level + scale):
         return 1.0  # dimmer things, and not another encoding
     return _nearest_usual(ratio)
@@ -140,8 +147,8 @@ def _holds(pixel_type: str, value: float) -> bool:
     return pixel_type != "uint8" or value < 256 * _NEAR
 
 
-def _ratio(found: float, trained: float) -> float | None:
-    ratio = found / trained if trained else 0
+def _ratio(own: float, trained: float) -> float | None:
+    ratio = own / trained if trained else 0
     return ratio if 0 < ratio < math.inf else None
 
 
@@ -158,7 +165,7 @@ def _usual(gain: float) -> float:
     return nearest if _within(gain / nearest, _NEAR) else gain
 
 
-def _side(ascending: Array, roughness: Array) -> Side:
+def _side(ascending: Array, roughness: Array) -> BackgroundStats:
     level, noise = float(ascending[int(_END_SHARE / 2 * len(ascending))]), _noise(roughness)
 
     def above(floor: float, share: float) -> float:
@@ -168,11 +175,13 @@ def _side(ascending: Array, roughness: Array) -> Side:
 
     floor = _SIGNAL_SIGMAS * noise
     # Haze and uneven lighting also stand out from the noise, but by far less than the structures.
-    return Side(level, noise, above(floor, 0.25), above(max(floor, above(floor, 0.95) / 4), 0.5))
+    return BackgroundStats(
+        level, noise, above(floor, 0.25), above(max(floor, above(floor, 0.95) / 4), 0.5)
+    )
 
 
 def _noise(roughness: Array) -> float:
-    """A trimmed mean square, since the median of photon-starved noise is zero."""
+    """Return a trimmed mean square, since the median of photon-starved noise is zero."""
     kept = len(roughness) - len(roughness) // 100
     return float(np.sqrt(np.mean(np.partition(roughness, kept - 1)[:kept] ** 2)))
 
@@ -185,7 +194,9 @@ def _at_least_one_block(patch: Array) -> Array:
 
 @kernel
 def _summarise_blocks(patch: Array) -> Array:
-    """For each 3×3 block: its mean without the extremes, its roughness, and whether it varies."""
+    """Return, for each 3×3 block, its mean without the extremes, its roughness, and whether it
+    varies.
+    """
     height, width = patch.shape[0] // 3, patch.shape[1] // 3
     summary = np.full((3, height * width), np.nan)
     for block in range(height * width):

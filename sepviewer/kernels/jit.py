@@ -12,7 +12,7 @@ Function = Callable[..., Any]
 
 
 def _sources(folder: Traversable, numerics: bool) -> Iterator[bytes]:
-    """The modules of `kernels`, and of every feature's `core`."""
+    """Yield the modules of `kernels`, and of every feature's `core`."""
     for entry in folder.iterdir():
         if entry.is_dir() and entry.name not in ("__pycache__", "resources"):
             yield from _sources(entry, numerics or entry.name in ("kernels", "core"))
@@ -25,7 +25,7 @@ _EDITION = hashlib.sha256(b"".join(_SOURCES)).hexdigest()[:8]
 
 
 def kernel(function: Function, fastmath: set[str] | bool = False) -> Any:
-    """Compiled at its first call, cached on disk, and free of the GIL."""
+    """Compile a function with numba at its first call, cached on disk and free of the GIL."""
     # Numba's cache watches only a kernel's own file, not those of the functions that it calls.
     # After an upgrade it would run their old code, so its files are named after all of them.
     function.__qualname__ += f"_{_EDITION}"
@@ -37,5 +37,8 @@ def kernel(function: Function, fastmath: set[str] | bool = False) -> Any:
 
 
 def summing_kernel(function: Function) -> Any:
-    """Its sums may be reordered, and so vectorised. The order depends only on their length."""
+    """Compile a kernel whose sums may be reordered, and so vectorised.
+
+    The order depends only on their length.
+    """
     return kernel(function, {"reassoc", "contract"})

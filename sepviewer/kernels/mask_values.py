@@ -11,7 +11,7 @@ from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import MAX_CLASS
 from sepviewer.data.measuring import MASK_KINDS
 from sepviewer.data.run_length import Runs
-from sepviewer.kernels.regions import components
+from sepviewer.kernels.regions import label
 from sepviewer.kernels.run_length import encode, overlaps
 
 _MOST_CLASSES = 16  # that are recognised without being told
@@ -81,7 +81,7 @@ class MaskValues:
         self.touching += int(touching.sum())
 
     def _add_pieces(self, runs: Runs, index: Array, count: int) -> None:
-        parts = components(runs)
+        parts = label(runs)
         owners = np.zeros(parts.count, np.int64)
         owners[parts.values - 1] = index
         # A nucleus inside its cell is a class, though each is in one piece.
@@ -135,7 +135,9 @@ class MaskMeaning:
     levels: tuple[int, ...] = ()
 
     def structures(self, block: Array) -> Array:
-        """Whole numbers, with 0 for the background: a class's or an object's value, or else 1."""
+        """Return whole numbers, with 0 for the background: a class's or an object's value, or else
+        1.
+        """
         if self.kind == "probability":
             return brightness_of(block, self.coloured) >= self.cut
         if self.kind == "binary":
@@ -143,7 +145,7 @@ class MaskMeaning:
         return np.where(block == self.ground, 0, block) if self.ground else block
 
     def class_numbers(self, block: Array) -> Array:
-        """Classes as `train` numbers them, from 1."""
+        """Return classes as `train` numbers them, from 1."""
         if self.kind != "classes":
             return (self.structures(block) > 0) + np.uint8(1)
         levels = np.array(self.levels)
@@ -177,7 +179,7 @@ def interpret(masks: Sequence[MaskValues], kind: str | None) -> tuple[list[MaskM
 
 
 def brightness_of(values: Array, coloured: bool) -> Array:
-    """The values themselves or, for packed colours, the brightest channel."""
+    """Return the values themselves or, for packed colours, the brightest channel."""
     return np.max([values >> shift & 255 for shift in (0, 8, 16)], axis=0) if coloured else values
 
 
@@ -204,7 +206,7 @@ def _shared_kind(masks: Sequence[MaskValues]) -> str:
 
 
 def _own_kind(mask: MaskValues, shared: str) -> str:
-    """The shared kind, unless the mask cannot be of it."""
+    """Return the shared kind, unless the mask cannot be of it."""
     if shared == "classes" and mask.evident_kind == "binary":
         return shared
     many_ones = mask.marks == [1] and (shared == "probability" or mask.pieces > 2 * mask.values)
@@ -212,7 +214,7 @@ def _own_kind(mask: MaskValues, shared: str) -> str:
 
 
 def _are_objects(masks: Sequence[MaskValues]) -> bool:
-    """Numbered objects are one piece each, but for a stray one; classes are scattered."""
+    """Return whether nearly every value is one connected region, as instance labels are."""
     values, pieces, whole = np.sum([(m.values, m.pieces, m.whole) for m in masks], axis=0)
     levels = sum((mask.levels for mask in masks), Counter[int]())
     on_background = all(count < levels[0] for level, count in levels.items() if level)

@@ -84,6 +84,6 @@ def fill_gaps(volume: Floats, fallback: float) -> None:
                 scipy.ndimage.uniform_filter(part, 2 * reach + 1, output=np.float64)[gaps]
                 for part in known
             )
-            found = share > 1e-3
-            plane[gaps] = np.where(found, total / np.maximum(share, 1e-3), fallback)
-            gaps[gaps] = ~found
+            reached = share > 1e-3
+            plane[gaps] = np.where(reached, total / np.maximum(share, 1e-3), fallback)
+            gaps[gaps] = ~reached

@@ -8,12 +8,14 @@ from sepviewer.data.arrays import Array, Box, Floats, box_shape
 from sepviewer.kernels.jit import kernel
 
 
-def widened(box: Box, margin: Sequence[int]) -> Box:
+def expand_box(box: Box, margin: Sequence[int]) -> Box:
     return tuple(slice(s.start - m, s.stop + m) for s, m in zip(box, margin, strict=True))
 
 
 def mirrored_part(box: Box, shape: Sequence[int]) -> Box:
-    """The part of an array that `box`, which overlaps it but may overrun its ends, is made of."""
+    """Return the part of an array that `box`, which overlaps it but may overrun its ends, is made
+    of.
+    """
     return tuple(
         slice(max(0, min(span.start, 2 * size - span.stop)), min(size, max(span.stop, -span.start)))
         for span, size in zip(box, shape, strict=True)
@@ -34,7 +36,7 @@ def mirror(part: Array, box: Box, shape: Sequence[int]) -> Floats:
 
 
 def mirrored_indices(box: Box, shape: Sequence[int]) -> list[Array]:
-    """The same as indices into the `mirrored_part`, for each axis."""
+    """Return what `mirror` does as indices into the `mirrored_part`, for each axis."""
     return [
         np.array([_fold(index, size) for index in range(span.start, span.stop)]) - held.start
         for span, size, held in zip(box, shape, mirrored_part(box, shape), strict=True)

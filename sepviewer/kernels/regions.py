@@ -10,7 +10,7 @@ from sepviewer.kernels.run_length import (
 )
 
 
-def components(runs: Runs, diagonal: bool = True) -> Runs:
+def label(runs: Runs, diagonal: bool = True) -> Runs:
     """Number the connected parts of equal value from 1, in the order of their first voxels."""
     plane, row, _ = runs.strides
     steps = [row] + ([plane - row, plane, plane + row] if diagonal else [plane])
@@ -22,15 +22,15 @@ def components(runs: Runs, diagonal: bool = True) -> Runs:
             alike = runs.values[first] == runs.values[second]
             first, second = first[alike], second[alike]
         unite(parents, first, second)
-    return runs.valued(set_numbers(parents) + 1)
+    return runs.with_values(set_numbers(parents) + 1)
 
 
-def borders(numbers: Array) -> Array:
-    """The pixels that share a side with one of another value."""
-    found = np.zeros(numbers.shape, bool)
+def find_boundaries(numbers: Array) -> Array:
+    """Return the pixels that share a side with one of another value."""
+    edges = np.zeros(numbers.shape, bool)
     for axis in range(numbers.ndim):
-        values, marks = numbers.swapaxes(0, axis), found.swapaxes(0, axis)
+        values, marks = numbers.swapaxes(0, axis), edges.swapaxes(0, axis)
         steps = values[1:] != values[:-1]
         marks[1:] |= steps
         marks[:-1] |= steps
-    return found
+    return edges

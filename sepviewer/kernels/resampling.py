@@ -31,7 +31,8 @@ class Taps:
 
 
 def interpolation(span: slice, size: int, source_size: int) -> Taps:
-    """Taps for a span of a `size`-pixel axis that covers the same length as `source_size` pixels.
+    """Return taps for a span of a `size`-pixel axis that covers the same length as `source_size`
+    pixels.
 
     When shrinking, the triangle widens, so that thin structures are averaged and not missed.
     """
@@ -49,7 +50,7 @@ def interpolation(span: slice, size: int, source_size: int) -> Taps:
 
 
 def nearest(positions: Array, size: int | Array, target_size: int | Array) -> Array:
-    """The pixels of a `target_size`-pixel axis that hold `positions` of a `size`-pixel one."""
+    """Map `positions` on an axis of `size` pixels to an axis of `target_size` pixels."""
     return (2 * positions + 1) * target_size // (2 * size)
 
 

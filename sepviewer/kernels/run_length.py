@@ -10,7 +10,7 @@ from sepviewer.kernels.jit import kernel
 
 
 def encode(block: Array, corner: Sequence[int], shape: tuple[int, ...], ground: int = 0) -> Runs:
-    """The runs of a ZYX block of whole numbers at `corner` of a volume, but for `ground`."""
+    """Return the runs of a ZYX block of whole numbers at `corner` of a volume, but for `ground`."""
     if block.dtype.itemsize == 1 and block.dtype.kind != "i":
         block = block.view(np.uint8)
     else:
@@ -34,7 +34,7 @@ def _encode(block: Array, ground: int, first: int, plane: int, row: int) -> tupl
             changes[z, y] = count
     most = changes.sum() + depth * height
     begins, ends = np.empty(most, np.int64), np.empty(most, np.int64)
-    values, found = np.empty(most, np.int32), 0
+    values, written = np.empty(most, np.int32), 0
     for z in range(depth):
         for y in range(height):
             line, x = block[z, y], 0
@@ -44,14 +44,14 @@ def _encode(block: Array, ground: int, first: int, plane: int, row: int) -> tupl
                 while left and line[x] == value:
                     x += 1
                 if value != ground and value != 0:
-                    begins[found] = first + z * plane + y * row + start
-                    ends[found], values[found] = begins[found] + x - start, value
-                    found += 1
-    return begins[:found].copy(), ends[:found].copy(), values[:found].copy()
+                    begins[written] = first + z * plane + y * row + start
+                    ends[written], values[written] = begins[written] + x - start, value
+                    written += 1
+    return begins[:written].copy(), ends[:written].copy(), values[:written].copy()
 
 
-def joined(parts: Sequence[Runs], shape: tuple[int, ...]) -> Runs:
-    """Runs that do not overlap, in any order, as one set."""
+def concatenate(parts: Sequence[Runs], shape: tuple[int, ...]) -> Runs:
+    """Return runs that do not overlap, in any order, as one set."""
     if len(parts) == 1 and (parts[0].begins[1:] > parts[0].begins[:-1]).all():
         return parts[0]
     begins, ends, values = (
@@ -62,28 +62,28 @@ def joined(parts: Sequence[Runs], shape: tuple[int, ...]) -> Runs:
     return runs if (begins[1:] > begins[:-1]).all() else runs[np.argsort(begins, kind="stable")]
 
 
-def tidied(runs: Runs) -> Runs:
-    """Without runs of 0, and with runs that continue each other as one."""
+def merge_adjacent(runs: Runs) -> Runs:
+    """Drop runs of 0, and merge runs that continue each other."""
     runs = runs[runs.values != 0]
     breaks = (runs.begins[1:] != runs.ends[:-1]) | (runs.values[1:] != runs.values[:-1])
     first, last = np.append(True, breaks)[: len(runs)], np.append(breaks, True)[: len(runs)]
     return Runs(runs.shape, runs.begins[first], runs.ends[last], runs.values[first])
 
 
-def everywhere(shape: tuple[int, ...]) -> Runs:
+def full(shape: tuple[int, ...]) -> Runs:
     plane, row, _ = strides_of(shape)
     begins = np.add.outer(np.arange(shape[0]) * plane, np.arange(shape[1]) * row).ravel()
     return Runs(shape, begins, begins + shape[2], np.ones(len(begins), np.int32))
 
 
-def through_slices(flat: Runs, depth: int) -> Runs:
+def extrude(flat: Runs, depth: int) -> Runs:
     shifts = np.arange(depth)[:, None] * flat.strides[0]
     begins, ends = (shifts + flat.begins).ravel(), (shifts + flat.ends).ravel()
     return Runs((depth, *flat.shape[1:]), begins, ends, np.tile(flat.values, depth))
 
 
 def polygon_runs(corners: Array, shape: tuple[int, ...]) -> Runs:
-    """The voxels, in every slice, whose centres lie inside a polygon of (y, x) corners."""
+    """Return the voxels, in every slice, whose centres lie inside a polygon of (y, x) corners."""
     rows, places = [np.empty(0, np.int64)], [np.empty(0)]
     for (y0, x0), (y1, x1) in zip(corners, np.roll(corners, 1, axis=0), strict=True):
         crossed = np.arange(*np.clip(np.ceil(sorted((y0, y1))), 0, shape[1]), dtype=np.int64)
@@ -92,10 +92,10 @@ def polygon_runs(corners: Array, shape: tuple[int, ...]) -> Runs:
     columns = np.clip(np.ceil(np.concatenate(places)), 0, shape[2]).astype(np.int64)
     edges = np.sort(np.concatenate(rows) * strides_of(shape)[1] + columns)
     flat = Runs((1, *shape[1:]), edges[::2], edges[1::2], np.ones(len(edges) // 2, np.int32))
-    return through_slices(tidied(flat[flat.lengths > 0]), shape[0])
+    return extrude(merge_adjacent(flat[flat.lengths > 0]), shape[0])
 
 
-def aligned(first: Runs, second: Runs) -> tuple[Runs, Array]:
+def cut_at_ends(first: Runs, second: Runs) -> tuple[Runs, Array]:
     """Cut both at each other's ends. Returns the pieces, with each one's value in both, or 0."""
     begins, ends, own, other = _aligned(
         first.begins, first.ends, first.values, second.begins, second.ends, second.values
@@ -103,19 +103,19 @@ def aligned(first: Runs, second: Runs) -> tuple[Runs, Array]:
     return Runs(first.shape, begins, ends, own), other
 
 
-def inside(runs: Runs, region: Runs) -> Runs:
-    pieces, in_region = aligned(runs, region)
-    return tidied(pieces[in_region != 0])
+def intersection(runs: Runs, region: Runs) -> Runs:
+    pieces, in_region = cut_at_ends(runs, region)
+    return merge_adjacent(pieces[in_region != 0])
 
 
-def outside(runs: Runs, region: Runs) -> Runs:
-    pieces, in_region = aligned(runs, region)
-    return tidied(pieces[in_region == 0])
+def difference(runs: Runs, region: Runs) -> Runs:
+    pieces, in_region = cut_at_ends(runs, region)
+    return merge_adjacent(pieces[in_region == 0])
 
 
-def covered(runs: Runs, cover: Runs) -> Runs:
-    pieces, top = aligned(runs, cover)
-    return tidied(pieces.valued(np.where(top != 0, top, pieces.values)))
+def overwrite(runs: Runs, cover: Runs) -> Runs:
+    pieces, top = cut_at_ends(runs, cover)
+    return merge_adjacent(pieces.with_values(np.where(top != 0, top, pieces.values)))
 
 
 @kernel
@@ -125,22 +125,22 @@ def _aligned(
     most, never = 2 * (len(begins) + len(begins2)), np.iinfo(np.int64).max
     starts, stops = np.empty(most, np.int64), np.empty(most, np.int64)
     own, other = np.empty(most, np.int32), np.empty(most, np.int32)
-    i = j = found = at = 0
+    i = j = count = at = 0
     while i < len(begins) or j < len(begins2):
         a = max(at, begins[i]) if i < len(begins) else never
         b = max(at, begins2[j]) if j < len(begins2) else never
         start = min(a, b)
         at = min(ends[i] if a == start else a, ends2[j] if b == start else b)
-        starts[found], stops[found] = start, at
-        own[found], other[found] = values[i] if a == start else 0, values2[j] if b == start else 0
-        found += 1
+        starts[count], stops[count] = start, at
+        own[count], other[count] = values[i] if a == start else 0, values2[j] if b == start else 0
+        count += 1
         i += a == start and ends[i] == at
         j += b == start and ends2[j] == at
-    return starts[:found], stops[:found], own[:found], other[:found]
+    return starts[:count], stops[:count], own[:count], other[:count]
 
 
 def overlaps(first: Runs, second: Runs, step: int, slack: int = 0) -> tuple[Array, ...]:
-    """The pairs of runs that meet once the first are moved by `step` and widened by `slack`.
+    """Return the pairs of runs that meet once the first are moved by `step` and widened by `slack`.
 
     Returns the indices into each, and the number of voxels that they share.
     """
@@ -157,26 +157,26 @@ def _overlaps(
         np.empty(most, np.int32),
         np.empty(most, np.int32),
     )
-    first = found = 0
+    first = count = 0
     for i in range(len(begins)):
         start, stop = begins[i] + step - slack, ends[i] + step + slack
         while first < len(begins2) and ends2[first] <= start:
             first += 1
         j = first
         while j < len(begins2) and begins2[j] < stop:
-            own[found], other[found] = i, j
-            shared[found] = min(stop, ends2[j]) - max(start, begins2[j])
-            found, j = found + 1, j + 1
-    return own[:found], other[:found], shared[:found]
+            own[count], other[count] = i, j
+            shared[count] = min(stop, ends2[j]) - max(start, begins2[j])
+            count, j = count + 1, j + 1
+    return own[:count], other[:count], shared[:count]
 
 
 def face_steps(runs: Runs) -> list[int]:
-    """The steps to the voxels that share a face with one, without those out of a flat image."""
+    """Return the offsets of a voxel's face neighbours, leaving out z for a flat image."""
     return [sign * step for step in runs.strides[runs.shape[0] == 1 :] for sign in (-1, 1)]
 
 
 def runs_in(runs: Runs, box: Box) -> tuple[Runs, Array]:
-    """The runs in a box of whole rows or slices, and where each starts in the flattened box."""
+    """Return the runs in a box of whole rows or slices, and their starts in the flattened box."""
     (plane, row, _), (_, height, width) = runs.strides, box_shape(box)
     ends = box[0].start * plane + box[1].start * row, (box[0].stop - 1) * plane + box[1].stop * row
     part = runs[slice(*np.searchsorted(runs.begins, ends))]
@@ -185,7 +185,7 @@ def runs_in(runs: Runs, box: Box) -> tuple[Runs, Array]:
 
 
 def draw(runs: Runs, box: Box) -> Array:
-    """The values in a box, which may have steps, as int32."""
+    """Return the values in a box, which may have steps, as int32."""
     picture = np.zeros(box_shape(box), np.int32)
     z, y = (np.arange(span.start, span.stop, span.step) for span in box[:2])
     rows = np.add.outer(z * runs.strides[0], y * runs.strides[1]).ravel() + box[2].start

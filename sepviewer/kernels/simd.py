@@ -187,7 +187,7 @@ def address(array: Floats) -> Any:
 
 @kernel
 def multiply(left: Floats, right: Floats, out: Floats) -> None:
-    """`out = left @ right` for float32 matrices with packed rows, on this thread alone.
+    """Compute `out = left @ right` for float32 matrices with packed rows, on this thread alone.
 
     Matrices here are too small for BLAS's threads to pay, and its sums vary with their number.
     """

@@ -13,7 +13,7 @@ _STROKE_LENGTH = 24
 def neuron(
     shape: tuple[int, int, int], z_step: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """A confocal-like stack of one branching neuron among specks, and its boolean truth.
+    """Return a confocal-like stack of one branching neuron among specks, and its boolean truth.
 
     `z_step` is the distance between slices, in pixels.
     """

@@ -10,18 +10,18 @@ import numpy as np
 from sepviewer.data.arrays import Array
 from sepviewer.data.centrelines import Centrelines
 from sepviewer.data.image import Image
-from sepviewer.data.measuring import Scale
+from sepviewer.data.measuring import Calibration
 from sepviewer.measuring.core import regionprops
-from sepviewer.measuring.labelling import Found, Layer
+from sepviewer.measuring.labelling import ClassObjects, FrameObjects
 
 Columns = dict[str, Array]
 
 
-def shape_columns(layer: Layer, moments: regionprops.Moments, scale: Scale) -> Columns:
+def shape_columns(group: ClassObjects, moments: regionprops.Moments, scale: Calibration) -> Columns:
     (voxel, unit, flat), size = scale, moments.voxels * scale.voxel_size
     radius = np.sqrt(size / np.pi) if flat else np.cbrt(0.75 * size / np.pi)
     least_surface = size * (3 - flat) / radius
-    surface = regionprops.surfaces(layer.objects, voxel)
+    surface = regionprops.surfaces(group.objects, voxel)
     axes = regionprops.principal_lengths(moments.spreads, voxel, flat)
     return {
         scale.size_column: size,
@@ -33,7 +33,7 @@ def shape_columns(layer: Layer, moments: regionprops.Moments, scale: Scale) -> C
         "circularity" if flat else "sphericity": np.minimum(1, least_surface / surface)
         ** (1 + flat),
         **{f"centroid_{a}_{unit}": moments.centres[:, "zyx".index(a)] for a in "xyz"[: 3 - flat]},
-        "on_border": layer.on_border,
+        "on_border": group.on_border,
     }
 
 
@@ -64,7 +64,7 @@ def network_columns(lines: Centrelines, count: int, unit: str) -> Columns:
     }
 
 
-def branch_columns(lines: Centrelines, scale: Scale) -> Columns:
+def branch_columns(lines: Centrelines, scale: Calibration) -> Columns:
     ends = {
         "start": lines.positions[lines.bounds[:-1]],
         "end": lines.positions[lines.bounds[1:] - 1],
@@ -85,39 +85,48 @@ def branch_columns(lines: Centrelines, scale: Scale) -> Columns:
     }
 
 
-def nesting_columns(found: Found, moments: Sequence[regionprops.Moments]) -> list[Columns]:
-    """For each class: the object that each lies in, or 0, and how many of each class lie in it.
+def nesting_columns(
+    frame_objects: FrameObjects, moments: Sequence[regionprops.Moments]
+) -> list[Columns]:
+    """Return, for each class, the object that each lies in, or 0, and how many of each class lie in
+    it.
 
     An object lies in a wider one that half of its surface touches or is covered by; in the
     narrowest, if there are several.
     """
     spreads = np.concatenate([[0], *(np.trace(m.spreads, axis1=1, axis2=2) for m in moments)])
     parents = []
-    for layer in found.layers:
-        others = [other for other in found.layers if other is not layer]
-        own = spreads[1 + layer.before :][: layer.objects.count]
+    for group in frame_objects.classes:
+        others = [other for other in frame_objects.classes if other is not group]
+        own = spreads[1 + group.id_offset :][: group.objects.count]
         parent, narrowest = np.zeros(len(own), np.int64), np.full(len(own), np.inf)
-        touched = regionprops.containers(layer.objects, [other.objects for other in others])
+        touched = regionprops.containers(group.objects, [other.objects for other in others])
         for other, (best, share) in zip(others, touched, strict=True):
-            spread = spreads[best + other.before]
+            spread = spreads[best + other.id_offset]
             inside = (share >= 0.5) & (spread > own) & (spread < narrowest)
-            parent[inside], narrowest[inside] = best[inside] + other.before, spread[inside]
+            parent[inside], narrowest[inside] = best[inside] + other.id_offset, spread[inside]
         parents.append(parent)
     held = Counter[str]()
-    for layer, parent in zip(found.layers, parents, strict=True):
-        held[f"holds_{layer.name}"] += np.bincount(parent, minlength=found.count + 1)[1:]  # type: ignore[assignment]
+    for group, parent in zip(frame_objects.classes, parents, strict=True):
+        held[f"holds_{group.name}"] += np.bincount(parent, minlength=frame_objects.count + 1)[1:]  # type: ignore[assignment]
     return [
         {
             "inside_object": parent,
-            **{name: np.asarray(n)[layer.before :][: len(parent)] for name, n in held.items()},
+            **{name: np.asarray(n)[group.id_offset :][: len(parent)] for name, n in held.items()},
         }
-        for layer, parent in zip(found.layers, parents, strict=True)
+        for group, parent in zip(frame_objects.classes, parents, strict=True)
     ]
 
 
-def summary_columns(objects: Columns, found: Found, scale: Scale, kinds: Sequence[str]) -> Columns:
+def summary_columns(
+    objects: Columns, frame_objects: FrameObjects, scale: Calibration, kinds: Sequence[str]
+) -> Columns:
     sizes, length = objects[scale.size_column], f"length_{scale.unit}"
-    voxels = math.prod(found.shape) if found.region is None else found.region.lengths.sum()
+    voxels = (
+        math.prod(frame_objects.shape)
+        if frame_objects.region is None
+        else frame_objects.region.lengths.sum()
+    )
     row = {
         "count": len(sizes),
         **{f"count_{kind}": np.sum(objects["object_class"] == kind) for kind in kinds},

@@ -19,7 +19,7 @@ from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles
 from sepviewer.images.label_source import LabelSource, mask_meanings, slabs
 from sepviewer.kernels.mask_values import MaskMeaning
-from sepviewer.kernels.run_length import encode, joined
+from sepviewer.kernels.run_length import concatenate, encode
 
 _BYTES_A_RUN = 170
 """With the copies that cleaning up and measuring make."""
@@ -47,7 +47,10 @@ class Mask:
 def read_mask(
     mask: Any, image: Any, kind: str | MaskMeaning | None, budget: Budget, progress: Progress
 ) -> Mask:
-    """`kind` is one of `MASK_KINDS`, or what was decided for this mask among others."""
+    """Read a mask as runs, with the names of its classes.
+
+    `kind` is one of `MASK_KINDS`, or what was decided for this mask among others.
+    """
     described = as_image(mask if image is None else image)
     source = LabelSource(described if image is None else mask, described, "mask")
     own = source.image
@@ -73,7 +76,7 @@ def read_mask(
 
 
 def _absent_frames(mask: Image, image: Image) -> tuple[frozenset[int], tuple[str, ...]]:
-    """The time points that lack slices which others have, and what the user is told of them."""
+    """Return the time points that lack slices which others have, and a note for the user."""
     counts = Counter((t, z) for t, _, z in image.missing)
     places = {place for place, channels in counts.items() if channels == image.channels}
     places |= {(t, z) for t, _, z in mask.missing if mask.label_shape == image.label_shape}
@@ -93,10 +96,12 @@ def _absent_frames(mask: Image, image: Image) -> tuple[frozenset[int], tuple[str
 
 
 def paintable(mask: Mask) -> Mask:
-    """The mask with class numbers that fit the bytes in which corrections are painted."""
+    """Return the mask with class numbers that fit the bytes in which corrections are painted."""
     if max(levels := list(mask.names)) < ERASED:
         return mask
-    frames = tuple(runs.valued(np.searchsorted(levels, runs.values) + 1) for runs in mask.frames)
+    frames = tuple(
+        runs.with_values(np.searchsorted(levels, runs.values) + 1) for runs in mask.frames
+    )
     return dataclasses.replace(mask, frames=frames, names=dict(enumerate(mask.names.values(), 1)))
 
 
@@ -123,7 +128,7 @@ def read_runs(
     places = [(frame, box) for frame in range(image.frames) for box in boxes]
     parts = run_tiles(read, places, budget.threads, progress)
     return tuple(
-        joined(parts[at : at + len(boxes)], shape) for at in range(0, len(parts), len(boxes))
+        concatenate(parts[at : at + len(boxes)], shape) for at in range(0, len(parts), len(boxes))
     )
 
 

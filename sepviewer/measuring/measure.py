@@ -9,7 +9,7 @@ import numpy as np
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
-from sepviewer.data.measuring import Corrections, MeasureSettings, Scale
+from sepviewer.data.measuring import Calibration, Corrections, MeasureSettings
 from sepviewer.data.run_length import Runs
 from sepviewer.execution.budget import Budget
 from sepviewer.execution.progress import Progress
@@ -18,7 +18,7 @@ from sepviewer.kernels import run_length
 from sepviewer.kernels.mask_values import MaskMeaning
 from sepviewer.measuring import columns
 from sepviewer.measuring.core import regionprops
-from sepviewer.measuring.labelling import Finder, Found
+from sepviewer.measuring.labelling import FrameObjects, ObjectLabeller
 from sepviewer.measuring.masks import Mask, read_mask, read_runs
 from sepviewer.measuring.result import Measurement, TimePoint
 
@@ -58,11 +58,11 @@ def measure(
     read = read_mask(mask, image, mask_kind or kind_of(wanted), budget, progress.part(0, 0.2))
     read = read if wanted is None else _only(read, wanted)
     regions = None if within is None else _regions(within, read.image, budget)
-    return _sorted(Finder(read, chosen, Corrections(), budget), regions, sorter, progress)
+    return _sorted(ObjectLabeller(read, chosen, Corrections(), budget), regions, sorter, progress)
 
 
 def kind_of(classes: Sequence[int | str] | None) -> str | None:
-    """To choose classes by number is to say that the values are classes."""
+    """Return "classes" if any is chosen by number, since the values then are classes."""
     return "classes" if any(str(wanted).isdigit() for wanted in classes or ()) else None
 
 
@@ -77,52 +77,57 @@ def measure_corrected(
 ) -> Measurement:
     """Measure a model's result as the window does."""
     read = read_mask(result, image, None, budget, progress.part(0, 0.2))
-    return _sorted(Finder(read, settings, corrections, budget), None, sorter, progress)
+    return _sorted(ObjectLabeller(read, settings, corrections, budget), None, sorter, progress)
 
 
 def _sorted(
-    finder: Finder, regions: Sequence[Runs] | None, sorter: "Sorter | None", progress: Progress
+    labeller: ObjectLabeller,
+    regions: Sequence[Runs] | None,
+    sorter: "Sorter | None",
+    progress: Progress,
 ) -> Measurement:
     if sorter is None:
-        return measure_mask(finder, progress.part(0.2, 1), regions)
+        return measure_mask(labeller, progress.part(0.2, 1), regions)
     return sorter.sort(
-        measure_mask(finder, progress.part(0.2, 0.6), regions), progress.part(0.6, 1)
+        measure_mask(labeller, progress.part(0.2, 0.6), regions), progress.part(0.6, 1)
     )
 
 
 def measure_mask(
-    finder: Finder,
+    labeller: ObjectLabeller,
     progress: Progress,
     regions: Sequence[Runs] | None = None,
     first: int = 0,
-    preview: Callable[[Found], object] | None = None,
+    preview: Callable[[FrameObjects], object] | None = None,
 ) -> Measurement:
     """Start with the time point `first`, whose objects `preview` gets before they are measured."""
-    mask, scale = finder.mask, Scale.of(finder.mask.image)
-    finder = dataclasses.replace(finder, settings=finder.settings.for_scale(scale, mask.image.name))
+    mask, scale = labeller.mask, Calibration.of(labeller.mask.image)
+    labeller = dataclasses.replace(
+        labeller, settings=labeller.settings.for_scale(scale, mask.image.name)
+    )
     count, total, points = len(mask.frames), 0, dict[int, TimePoint]()
     for done, frame in enumerate(sorted(range(count), key=lambda frame: frame != first)):
         part = progress.part(done / count, (done + 1) / count)
-        found = finder.find(frame, regions[frame] if regions else None, part.part(0, 0.3))
+        frame_objects = labeller.find(frame, regions[frame] if regions else None, part.part(0, 0.3))
         if preview and frame == first:
-            preview(found)
-        total += found.count
+            preview(frame_objects)
+        total += frame_objects.count
         need = total * (_BYTES_AN_OBJECT + _BYTES_A_CHANNEL * mask.image.channels)
-        finder.budget.require(need, f"The table of {mask.image.name}")
-        points[frame] = _described(finder, found, scale, part.part(0.3, 1))
+        labeller.budget.require(need, f"The table of {mask.image.name}")
+        points[frame] = _described(labeller, frame_objects, scale, part.part(0.3, 1))
     lacking = "z step" if mask.image.spacing[2] else "voxel size"
     notes: tuple[str, ...] = (f"{mask.image.name} has no {lacking}, so it is measured in pixels.",)
     ordered = tuple(points[frame] for frame in range(count))
     pixels = mask.image if mask.has_pixels else None
-    touch = any(finder.settings.of_class(n, c) for n in ("split", "cells") for c in mask.names)
+    touch = any(labeller.settings.of_class(n, c) for n in ("split", "cells") for c in mask.names)
     notes = notes * (scale.unit == "px") + mask.notes
-    return Measurement(ordered, mask.image, pixels, finder.budget, notes, (), touch, mask.absent)
+    return Measurement(ordered, mask.image, pixels, labeller.budget, notes, (), touch, mask.absent)
 
 
 def pixel_blocks(
     image: Image, frame: int, objects: Sequence[Runs], budget: Budget, progress: Progress
 ) -> Iterator[tuple[Box, Array]]:
-    """The slabs of a time point that hold any of the objects."""
+    """Yield the slabs of a time point that hold any of the objects."""
     boxes = slabs(image.volume_shape, budget.share / (24 * image.channels))
     for done, box in enumerate(boxes):
         progress(done / len(boxes))
@@ -133,35 +138,40 @@ def pixel_blocks(
             yield box, block
 
 
-def _described(finder: Finder, found: Found, scale: Scale, progress: Progress) -> TimePoint:
-    mask, each = finder.mask, [layer.objects for layer in found.layers]
+def _described(
+    labeller: ObjectLabeller, frame_objects: FrameObjects, scale: Calibration, progress: Progress
+) -> TimePoint:
+    mask, each = labeller.mask, [group.objects for group in frame_objects.classes]
     moments = [regionprops.moments(objects, scale.voxel) for objects in each]
     tables = [
-        columns.shape_columns(*pair, scale) for pair in zip(found.layers, moments, strict=True)
+        columns.shape_columns(*pair, scale)
+        for pair in zip(frame_objects.classes, moments, strict=True)
     ]
     if mask.numbered:
-        tables[0]["mask_value"] = mask.frames[found.frame].at(moments[0].anchors)
+        tables[0]["mask_value"] = mask.frames[frame_objects.frame].at(moments[0].anchors)
     if len(each) > 1:
-        for table, nesting in zip(tables, columns.nesting_columns(found, moments), strict=True):
+        for table, nesting in zip(
+            tables, columns.nesting_columns(frame_objects, moments), strict=True
+        ):
             table |= nesting
     lines = []
-    for index, layer in enumerate(found.layers if finder.settings.networks else ()):
+    for index, group in enumerate(frame_objects.classes if labeller.settings.networks else ()):
         part = progress.part(0.7 * index / len(each), 0.7 * (index + 1) / len(each))
-        lines.append(finder.trace(layer, part))
-        traced = columns.network_columns(lines[-1], layer.objects.count, scale.unit)
+        lines.append(labeller.trace(group, part))
+        traced = columns.network_columns(lines[-1], group.objects.count, scale.unit)
         tables[index] = (
             {scale.size_column: tables[index][scale.size_column]} | traced | tables[index]
         )
     if mask.has_pixels:
         sums = [regionprops.Intensities(objects, mask.image.channels) for objects in each]
         for block in pixel_blocks(
-            mask.image, found.frame, each, finder.budget, progress.part(0.7, 1)
+            mask.image, frame_objects.frame, each, labeller.budget, progress.part(0.7, 1)
         ):
             for gathering in sums:
                 gathering.add(*block)
         for table, gathering in zip(tables, sums, strict=True):
             table |= columns.intensity_columns(gathering.results(), mask.image)
-    return TimePoint(found, tuple(moments), tuple(tables), tuple(lines))
+    return TimePoint(frame_objects, tuple(moments), tuple(tables), tuple(lines))
 
 
 def _only(mask: Mask, classes: Sequence[int | str]) -> Mask:
@@ -186,9 +196,7 @@ def _regions(within: Any, image: Image, budget: Budget) -> list[Runs]:
     source = LabelSource(within, like, "region")
     (meaning,), _ = mask_meanings([source], None, budget, Progress())
     frames = read_runs(source, meaning, like, budget, Progress())
-    regions = [run_length.tidied(region.valued(1)) for region in frames]
+    regions = [run_length.merge_adjacent(region.with_values(1)) for region in frames]
     return (
-        [run_length.through_slices(regions[0], image.volume_shape[0])] * image.frames
-        if flat
-        else regions
+        [run_length.extrude(regions[0], image.volume_shape[0])] * image.frames if flat else regions
     )

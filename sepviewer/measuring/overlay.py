@@ -7,34 +7,34 @@ import numpy as np
 from sepviewer.data.arrays import Array
 from sepviewer.data.centrelines import Centrelines
 from sepviewer.data.image import Image
-from sepviewer.data.measuring import Scale
+from sepviewer.data.measuring import Calibration
 from sepviewer.execution.progress import Progress
-from sepviewer.images.view import View, read_view, voxel_size
-from sepviewer.kernels.regions import borders
-from sepviewer.measuring.labelling import Found
+from sepviewer.images.view import View, display_spacing, read_view
+from sepviewer.kernels.regions import find_boundaries
+from sepviewer.measuring.labelling import FrameObjects
 from sepviewer.measuring.result import Labels
 
 _MOST_SEGMENTS = 300_000
 
 
-def object_picture(view: View, found: Found, progress: Progress) -> Array:
-    """The number of the object at each place of a view."""
-    frames = [found] * (view.frame + 1)
+def object_picture(view: View, frame_objects: FrameObjects, progress: Progress) -> Array:
+    """Return the number of the object at each place of a view."""
+    frames = [frame_objects] * (view.frame + 1)
     return read_view(view, Image(Labels(frames)), progress)[0].astype(np.int32)
 
 
-def outlined(numbers: Array, chosen: Array) -> Array:
-    """The edges of the objects for which `chosen`, indexed by their numbers, is true."""
+def outline_objects(numbers: Array, chosen: Array) -> Array:
+    """Return the edges of the objects for which `chosen`, indexed by their numbers, is true."""
     if not chosen.any():
         return np.zeros(numbers.shape, bool)
     # Padded, so that an object which the view cuts is closed there.
-    edges = borders(np.pad(numbers, 1))[(slice(1, -1),) * numbers.ndim]
+    edges = find_boundaries(np.pad(numbers, 1))[(slice(1, -1),) * numbers.ndim]
     edges[edges] = chosen[numbers[edges]]
     return edges
 
 
 def object_at(view: View, numbers: Array, voxel: Array, reach: float) -> int:
-    """The object under a click, or the nearest within `reach` voxels, or 0."""
+    """Return the object under a click, or the nearest within `reach` voxels, or 0."""
     place = ((voxel - view.starts) / view.steps)[view.axes]
     low, high = (np.rint(place + side * reach).astype(int) for side in (-1, 1))
     low, high = np.maximum(low, 0), np.maximum(high + 1, 0)
@@ -43,10 +43,12 @@ def object_at(view: View, numbers: Array, voxel: Array, reach: float) -> int:
 
 
 def line_segments(view: View, lines: Centrelines, branch: int | None = None) -> Array:
-    """(n, 2, shown axes) ends, in the canvas's units, of the pieces that pass through a view."""
+    """Return (n, 2, shown axes) ends, in the canvas's units, of the pieces that pass through a
+    view.
+    """
     firsts = lines.segments
     firsts = firsts if branch is None else firsts[lines.branch_of_point[firsts] == branch]
-    voxel = np.array(Scale.of(view.image).voxel)
+    voxel = np.array(Calibration.of(view.image).voxel)
     ends = np.stack([lines.positions[firsts], lines.positions[firsts + 1]], axis=1) / voxel
     reach = 0.5 + lines.radii[firsts, None] / voxel
     after, before = (
@@ -54,12 +56,14 @@ def line_segments(view: View, lines: Centrelines, branch: int | None = None) -> 
         ends.min(axis=1) - reach + 1 < view.stops,
     )
     ends = ends[(after & before).all(axis=1)]
-    return (ends * voxel_size(view.image))[:: 1 + len(ends) // _MOST_SEGMENTS, :, view.axes]
+    return (ends * display_spacing(view.image))[:: 1 + len(ends) // _MOST_SEGMENTS, :, view.axes]
 
 
 def path_segments(view: View, corners: Sequence[Sequence[float]], z: float = 0) -> Array:
-    """The same for a closed path of (y, x) voxels; from the side there is nothing to show."""
+    """Return the segments of a closed path of (y, x) voxels; from the side there is nothing to
+    show.
+    """
     if view.normal or not len(corners):
         return np.empty((0, 2, len(view.axes)))
-    points = np.column_stack([np.full(len(corners), z), corners]) * voxel_size(view.image)
+    points = np.column_stack([np.full(len(corners), z), corners]) * display_spacing(view.image)
     return np.stack([points, np.roll(points, -1, axis=0)], axis=1)[..., view.axes]

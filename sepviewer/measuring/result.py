@@ -14,7 +14,7 @@ from sepviewer.data.arrays import Array, Box, RegionArray
 from sepviewer.data.centrelines import Centrelines
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
-from sepviewer.data.measuring import Place, Scale
+from sepviewer.data.measuring import Calibration, Place
 from sepviewer.execution.budget import Budget
 from sepviewer.io.files import PathLike, printable, protect_inputs
 from sepviewer.io.rois import write_rois
@@ -25,9 +25,9 @@ from sepviewer.measuring import columns
 from sepviewer.measuring.columns import Columns, data_frame
 from sepviewer.measuring.core.outlines import outlines
 from sepviewer.measuring.core.regionprops import Moments
-from sepviewer.measuring.core.skeleton.centrelines import gathered
-from sepviewer.measuring.core.skeleton.neurons import forest, sholl, thickest_point
-from sepviewer.measuring.labelling import Found, Layer
+from sepviewer.measuring.core.skeleton.centrelines import concatenate
+from sepviewer.measuring.core.skeleton.neurons import sholl, swc_trees, thickest_point
+from sepviewer.measuring.labelling import ClassObjects, FrameObjects
 
 TABLES = ("summary", "objects", "branches")
 _MOST_SHELLS = 100_000
@@ -35,9 +35,9 @@ _MOST_SHELLS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class TimePoint:
-    """The last three have an entry for each layer; `lines` is empty if networks are off."""
+    """The last three have an entry for each group; `lines` is empty if networks are off."""
 
-    found: Found
+    objects: FrameObjects
     moments: tuple[Moments, ...]
     tables: tuple[Columns, ...]
     lines: tuple[Centrelines, ...]
@@ -45,8 +45,10 @@ class TimePoint:
     @functools.cached_property
     def network(self) -> Centrelines:
         """Every class's branches, in the table's order and with the table's object numbers."""
-        pairs = zip(self.lines, self.found.layers, strict=False)
-        return gathered([dataclasses.replace(c, objects=c.objects + on.before) for c, on in pairs])
+        pairs = zip(self.lines, self.objects.classes, strict=False)
+        return concatenate(
+            [dataclasses.replace(c, objects=c.objects + on.id_offset) for c, on in pairs]
+        )
 
     @functools.cached_property
     def anchors(self) -> Array:
@@ -73,14 +75,14 @@ class Measurement:
     """Time points that were not acquired in full, and have no rows."""
 
     @property
-    def scale(self) -> Scale:
-        return Scale.of(self.image)
+    def scale(self) -> Calibration:
+        return Calibration.of(self.image)
 
     @functools.cached_property
     def objects(self) -> Any:
-        def rows(point: TimePoint, index: int, layer: Layer) -> Columns:
+        def rows(point: TimePoint, index: int, group: ClassObjects) -> Columns:
             return {
-                "object": layer.before + 1 + np.arange(layer.objects.count),
+                "object": group.id_offset + 1 + np.arange(group.objects.count),
                 **point.tables[index],
             }
 
@@ -88,12 +90,12 @@ class Measurement:
 
     @functools.cached_property
     def branches(self) -> Any:
-        def rows(point: TimePoint, index: int, layer: Layer) -> Columns:
-            lines = point.lines[index] if point.lines else gathered([])
+        def rows(point: TimePoint, index: int, group: ClassObjects) -> Columns:
+            lines = point.lines[index] if point.lines else concatenate([])
             first = 1 + sum(len(other.lengths) for other in point.lines[:index])
             return {
                 "branch": first + np.arange(len(lines.lengths)),
-                "object": layer.before + lines.objects,
+                "object": group.id_offset + lines.objects,
                 **columns.branch_columns(lines, self.scale),
             }
 
@@ -104,7 +106,7 @@ class Measurement:
         """A row for each time point and class."""
         return self._table(
             lambda point, index, _: columns.summary_columns(
-                point.tables[index], point.found, self.scale, self.object_classes
+                point.tables[index], point.objects, self.scale, self.object_classes
             )
         )
 
@@ -118,31 +120,31 @@ class Measurement:
         return self
 
     def row_of(self, time_point: int, number: int) -> int:
-        """Where an object is in `objects`."""
-        return sum(point.found.count for point in self.points[:time_point]) + number - 1
+        """Return where an object is in `objects`."""
+        return sum(point.objects.count for point in self.points[:time_point]) + number - 1
 
     def object_in(self, row: int) -> tuple[int, int]:
-        """The time point and the number of a row of `objects`."""
+        """Return the time point and the number of a row of `objects`."""
         return int(self.objects["time_point"].iloc[row]), int(self.objects["object"].iloc[row])
 
     def place_of(self, row: int, branch: int | None = None) -> Place:
-        """A voxel in an object, or halfway along a branch of its time point, counted from 0."""
+        """Return a voxel in an object, or halfway along a branch; both are counted from 0."""
         frame, number = self.object_in(row)
         point = self.points[frame]
         voxel = point.anchors[number - 1]
         if branch is not None:
             middle = point.network.positions[point.network.bounds[branch : branch + 2].sum() // 2]
             voxel = np.clip(
-                np.rint(middle / self.scale.voxel), 0, np.subtract(point.found.shape, 1)
+                np.rint(middle / self.scale.voxel), 0, np.subtract(point.objects.shape, 1)
             )
         return frame, int(voxel[0]), int(voxel[1]), int(voxel[2])
 
     def thickest_place(self, time_point: int = 0) -> Array:
-        """The (z, y, x), in units, of the longest network's thickest point: a neuron's body."""
+        """Return the thickest point of the longest network, a neuron's body, as (z, y, x) units."""
         return thickest_point(self._point(time_point).network)
 
     def centre_near(self, time_point: int, voxel: Array, unknown: int | None) -> tuple[float, ...]:
-        """A voxel whose place along the axis `unknown` is taken from the nearest centreline."""
+        """Complete a voxel's place along the axis `unknown` from the nearest centreline."""
         points, voxel = self._point(time_point).network.positions / self.scale.voxel, voxel.copy()
         if unknown is not None and len(points):
             across = np.delete(points - voxel, unknown, axis=1)
@@ -153,17 +155,18 @@ class Measurement:
     def labels(self) -> Image:
         """Each voxel's `object` number, drawn on demand. `write_image` saves it."""
         provenance = {"version": sepviewer.__version__, "objects": len(self.objects)}
-        data = Labels([point.found for point in self.points])
+        data = Labels([point.objects for point in self.points])
         return self._picture(data, channel_names=("Object",), provenance=provenance)
 
     def as_mask(self, result: Image, numbered: bool) -> Image:
-        """What was measured of a model's `result`, after clean-up and corrections, as classes.
+        """Return what was measured of a model's `result`, after clean-up and corrections, as
+        classes.
 
         Classes cannot keep apart objects that touch, so with `numbered` those give `labels`.
         """
         if numbered and self.may_touch:
             return self.labels
-        data = _Classes([point.found for point in self.points], result.background)
+        data = _Classes([point.objects for point in self.points], result.background)
         meaning = {"classes": result.classes, "background": result.background}
         return self._picture(data, channel_names=("Class",), **meaning)
 
@@ -176,7 +179,7 @@ class Measurement:
     def sholl(
         self, centre: Sequence[float] | None = None, step: float | None = None, time_point: int = 0
     ) -> Any:
-        """How often centrelines cross spheres around a (z, y, x) or (y, x) centre, in units.
+        """Return how often centrelines cross spheres around a (z, y, x) or (y, x) centre, in units.
 
         The default centre is `thickest_place`.
         """
@@ -192,7 +195,7 @@ class Measurement:
         return data_frame({f"radius_{self.scale.unit}": radii, "crossings": crossings})
 
     def tidy(self, file: PathLike, series: int = 0) -> dict[str, Any]:
-        """The tables, led by the columns that tell one image's rows from another's."""
+        """Return the tables, led by the columns that tell one image's rows from another's."""
         tables = {name: table.copy(deep=False) for name, table in self.tables.items()}
         for table in tables.values():
             table.insert(0, "series", series)
@@ -208,10 +211,10 @@ class Measurement:
         """Write a .zip for ImageJ's ROI Manager, with each object's outline in each slice."""
         protect_inputs(Path(path), self.image.files)
         shapes = (
-            (point.found.frame, layer.before + number, z, loops)
+            (point.objects.frame, group.id_offset + number, z, loops)
             for point in self.points
-            for layer in point.found.layers
-            for number, z, loops in outlines(layer.objects)
+            for group in point.objects.classes
+            for number, z, loops in outlines(group.objects)
         )
         write_rois(Path(path), shapes, self.image)
 
@@ -220,48 +223,50 @@ class Measurement:
         protect_inputs(Path(path), self.image.files)
         if not self._point(time_point).lines:
             raise SepviewerError("There are no centrelines to save, since networks are off.")
-        write_swc(Path(path), *forest(self._point(time_point).network), self.scale.unit)
+        write_swc(Path(path), *swc_trees(self._point(time_point).network), self.scale.unit)
 
     def _point(self, index: int) -> TimePoint:
         if not 0 <= index < len(self.points):
             raise SepviewerError(f"The time points are 0 to {len(self.points) - 1}, not {index}.")
         return self.points[index]
 
-    def _table(self, rows: Callable[[TimePoint, int, Layer], Columns]) -> Any:
+    def _table(self, rows: Callable[[TimePoint, int, ClassObjects], Columns]) -> Any:
         parts = []
-        for point in (point for point in self.points if point.found.frame not in self.absent):
-            for index, layer in enumerate(point.found.layers):
-                own = rows(point, index, layer)
+        for point in (point for point in self.points if point.objects.frame not in self.absent):
+            for index, group in enumerate(point.objects.classes):
+                own = rows(point, index, group)
                 count = len(next(iter(own.values())))
-                names = np.full(count, layer.name, object)
+                names = np.full(count, group.name, object)
                 parts.append(
-                    {"time_point": np.full(count, point.found.frame), "class": names, **own}
+                    {"time_point": np.full(count, point.objects.frame), "class": names, **own}
                 )
         return data_frame(columns.stacked(parts), copy=False)
 
 
 class Labels(RegionArray):
-    def __init__(self, frames: Sequence[Found]) -> None:
+    def __init__(self, frames: Sequence[FrameObjects]) -> None:
         self._frames, self.shape = frames, (len(frames), 1, *frames[0].shape)
-        few = max(found.count for found in frames) < 2**16
+        few = max(frame_objects.count for frame_objects in frames) < 2**16
         self.dtype: np.dtype[Any] = np.dtype(np.uint16 if few else np.uint32)
 
     def read(self, box: Box) -> Array:
-        pictures = [draw(found.labels, box[2:])[None] for found in self._frames[box[0]]]
+        pictures = [
+            draw(frame_objects.labels, box[2:])[None] for frame_objects in self._frames[box[0]]
+        ]
         return np.array(pictures, self.dtype)
 
 
 class _Classes(Labels):
-    def __init__(self, frames: Sequence[Found], background: int) -> None:
+    def __init__(self, frames: Sequence[FrameObjects], background: int) -> None:
         super().__init__(frames)
         self._background, self.dtype = background, np.dtype(np.uint8)
 
     def read(self, box: Box) -> Array:
         pictures = []
-        for found in self._frames[box[0]]:
-            numbers = [self._background, *(layer.number for layer in found.layers)]
-            counts = [1, *(layer.objects.count for layer in found.layers)]
+        for frame_objects in self._frames[box[0]]:
+            numbers = [self._background, *(group.number for group in frame_objects.classes)]
+            counts = [1, *(group.objects.count for group in frame_objects.classes)]
             pictures.append(
-                np.repeat(np.array(numbers, np.uint8), counts)[draw(found.labels, box[2:])]
+                np.repeat(np.array(numbers, np.uint8), counts)[draw(frame_objects.labels, box[2:])]
             )
         return np.array(pictures)[:, None]

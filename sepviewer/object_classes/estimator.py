@@ -74,16 +74,16 @@ class SDTDLClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, tensors: ArrayLike) -> Array:
-        """The class of each tensor; at equal distances, the first in `classes_`."""
+        """Return the class of each tensor; at equal distances, the first in `classes_`."""
         nearest = self._relative_distances(tensors).argmin(axis=1)
         return self.classes_[nearest]
 
     def distances(self, tensors: ArrayLike) -> Array:
-        """(n, classes) squared distances to each class's nearest code, in the data's units."""
+        """Return (n, classes) squared distances to each class's nearest code, in data units."""
         return self._relative_distances(tensors) * self._codebooks.peak * self._codebooks.peak
 
     def decision_function(self, tensors: ArrayLike) -> Array:
-        """(n, classes) scores, −log of the distances at a fixed scale: the highest wins.
+        """Return (n, classes) scores, −log of the distances at a fixed scale: the highest wins.
 
         For two classes, as is usual in scikit-learn, (n,): the second's score less the first's.
         """
@@ -91,7 +91,7 @@ class SDTDLClassifier(ClassifierMixin, BaseEstimator):
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, tensors: ArrayLike) -> Array:
-        """(n, classes) shares, inverse to the squared distances. They are not calibrated."""
+        """Return (n, classes) shares, inverse to the squared distances. They are not calibrated."""
         return softmax(self._scores(tensors), axis=1)
 
     def __sklearn_tags__(self) -> Any:
@@ -166,7 +166,7 @@ def _finite_peak(stack: Array) -> float:
 
 
 def _as_classes(classes: ArrayLike, count: int) -> tuple[Array, Array]:
-    """The sorted distinct classes, and each tensor's index into them."""
+    """Return the sorted distinct classes, and each tensor's index into them."""
     try:
         column = column_or_1d(classes, warn=True)
         names, labels = np.unique(column, return_inverse=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import MAX_CLASS, Image
-from sepviewer.data.object_classes import Example, Portraits, SorterRecord, object_class
+from sepviewer.data.object_classes import Example, ObjectCrops, SorterRecord, object_class
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles
 from sepviewer.images.files import read_image
@@ -20,7 +20,7 @@ from sepviewer.io.object_classifiers import read_sorter
 from sepviewer.measuring.columns import data_frame
 from sepviewer.measuring.measure import measure
 from sepviewer.object_classes.classifier import Sorter
-from sepviewer.object_classes.crops import portraits_of
+from sepviewer.object_classes.crops import crop_objects
 
 MOST_EXAMPLES = 5000
 _AT_ONCE = 512
@@ -44,18 +44,20 @@ def sort_pictures(sorter: Sorter, paths: Sequence[Path], progress: Progress) -> 
         some = paths[start : start + _AT_ONCE]
         part = progress.part(start / len(paths), (start + len(some)) / len(paths))
         answers = zip(
-            some, *sorter.classify(Portraits.joined(lone_portraits(some, part))), strict=True
+            some, *sorter.classify(ObjectCrops.joined(crop_single_objects(some, part))), strict=True
         )
         rows += [(str(path), sorter.classes[kind].name, sure) for path, kind, sure in answers]
     return data_frame(rows, columns=["file", "object_class", "certainty"])
 
 
-def lone_portraits(paths: Sequence[Path], progress: Progress) -> list[Portraits]:
-    return run_tiles(lambda path: lone_portrait(read_image(path)), paths, None, progress)
+def crop_single_objects(paths: Sequence[Path], progress: Progress) -> list[ObjectCrops]:
+    return run_tiles(lambda path: crop_single_object(read_image(path)), paths, None, progress)
 
 
-def lone_portrait(image: Image) -> Portraits:
-    """The object of a picture: of what differs from its edge, the large part near its middle."""
+def crop_single_object(image: Image) -> ObjectCrops:
+    """Return the object of a picture: of what differs from its edge, the large part near its
+    middle.
+    """
     from skimage.filters import threshold_otsu
 
     if image.frames > 1 or math.prod(image.data.shape) > _MOST_VOXELS:
@@ -70,17 +72,19 @@ def lone_portrait(image: Image) -> Portraits:
     )
     contrast = np.linalg.norm(pixels - np.median(edge, axis=1)[:, None, None, None], axis=0)
     inside = contrast >= threshold_otsu(contrast.ravel()) + np.finfo("f4").tiny * contrast.any()
-    found = measure(
+    measurement = measure(
         Image.from_array(inside, "ZYX"), image, fill_holes=True, networks=False, threads=1
     )
-    (moments,), middle = found.points[0].moments, (np.array(inside.shape) - 1) / 2
-    offsets = np.linalg.norm((moments.centres / found.scale.voxel - middle) / inside.shape, axis=1)
-    return portraits_of(found, np.argmax(moments.voxels / (0.1 + offsets), keepdims=True))
+    (moments,), middle = measurement.points[0].moments, (np.array(inside.shape) - 1) / 2
+    offsets = np.linalg.norm(
+        (moments.centres / measurement.scale.voxel - middle) / inside.shape, axis=1
+    )
+    return crop_objects(measurement, np.argmax(moments.voxels / (0.1 + offsets), keepdims=True))
 
 
 def _from_folders(folder: Path, progress: Progress) -> SorterRecord:
     inner = (entry for entry in sorted(folder.glob("[!.]*")) if entry.is_dir())
-    files = {entry.name: found for entry in inner if (found := image_files(entry))}
+    files = {entry.name: images for entry in inner if (images := image_files(entry))}
     if not 2 <= len(files) <= MAX_CLASS:
         raise SepviewerError(
             f"{folder} must hold a folder of images for each of 2 to {MAX_CLASS} classes, "
@@ -91,7 +95,7 @@ def _from_folders(folder: Path, progress: Progress) -> SorterRecord:
         raise SepviewerError(
             f"{folder} has {len(numbers):,} images; the limit is {MOST_EXAMPLES:,}."
         )
-    portraits = lone_portraits([path for paths in files.values() for path in paths], progress)
-    Portraits.joined(list({portrait.kind: portrait for portrait in portraits}.values()))
+    crops = crop_single_objects([path for paths in files.values() for path in paths], progress)
+    ObjectCrops.joined(list({crop.kind: crop for crop in crops}.values()))
     classes = [object_class(number, name) for number, name in enumerate(files, 1)]
-    return SorterRecord(tuple(classes), tuple(map(Example, numbers, portraits)))
+    return SorterRecord(tuple(classes), tuple(map(Example, numbers, crops)))

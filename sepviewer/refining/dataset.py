@@ -1,4 +1,4 @@
-"""What refining learns from and is judged on: sheets of pixels, and labels that are held out."""
+"""The training tiles, pseudo-labels and validation labels of refining."""
 
 import math
 from collections.abc import Sequence
@@ -10,27 +10,27 @@ from sepviewer.data.arrays import Array, Box, box_shape, overlap
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.data.model import ModelRecord
-from sepviewer.data.strokes import CELL, Strokes, cell_box
+from sepviewer.data.strokes import BLOCK, Strokes, block_box
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles, split
 from sepviewer.kernels.resampling import nearest
-from sepviewer.refining.core.augmentation import HELD_OUT, Sheet
+from sepviewer.refining.core.augmentation import HELD_OUT, TrainingTile
 from sepviewer.segmentation.core.folds import Fold, square_fold, stroke_folds
 from sepviewer.segmentation.core.mlp import softmax
 from sepviewer.segmentation.prediction import ImageCache, Predictor
 from sepviewer.segmentation.training_samples import fully_labelled
 
-_SHEET_2D, _SHEET_3D = (1, 640, 640), (16, 256, 256)
+_TILE_2D, _TILE_3D = (1, 640, 640), (16, 256, 256)
 _MOST_BYTES, _MOST_UNPAINTED = 2**29, 2**22
 _FOLDS, _MASK_FOLDS = 6, 24
-_MOST_JUDGED, _SURVEYED, _SURVEY_SIDE = 96, 32, 128
+_MOST_VALIDATED, _SURVEYED, _SURVEY_SIDE = 96, 32, 128
 
 Item = TypeVar("Item")
 Place = tuple[int, int, Box]
 """An image, a time point, and a box of the model's grid."""
 
 
-class Coursework:
+class RefiningDataset:
     def __init__(
         self,
         record: ModelRecord,
@@ -42,71 +42,74 @@ class Coursework:
     ) -> None:
         self._images, self._device, self._threads = images, device, threads
         self._cache, self._rng = ImageCache(), np.random.default_rng(0)
-        self._numbers, self.masks = record.head.numbers, fully_labelled(strokes)
+        self._numbers, self.masks = record.classifier.numbers, fully_labelled(strokes)
         self._index = np.zeros(256, np.uint8)
         self._index[list(self._numbers)] = np.arange(1, len(self._numbers) + 1)
         self.kept, self._held = _hold_out(strokes, self.masks)
         predictors = self._predictors(record)
         self._places = self._choose(record, predictors, strokes)
-        self.sheets = run_tiles(
-            lambda place: self._sheet(predictors[place[0]], place),
+        self.tiles = run_tiles(
+            lambda place: self._tile(predictors[place[0]], place),
             self._places,
             threads,
             progress.part(0, 0.3),
         )
         if not self.masks:
-            self.learn_from(record, 1, progress.part(0.3, 1))
+            self.update_pseudo_labels(record, 1, progress.part(0.3, 1))
         self._survey = self._choose_survey()
         self._shares = self._wanted_shares()
-        cells = [
-            (index, corner) for index, own in enumerate(self._held) for corner in sorted(own.cells)
+        blocks = [
+            (index, corner) for index, own in enumerate(self._held) for corner in sorted(own.blocks)
         ]
-        self._judged = self._spread_over_classes(cells)
+        self._validation_blocks = self._spread_over_classes(blocks)
 
     @property
-    def fewest_held(self) -> int:
+    def fewest_held_out(self) -> int:
         """The held-out pixels of the class that has the fewest."""
         return min(sum(own.counts.get(n, 0) for own in self._held) for n in self._numbers)
 
-    def learn_from(self, record: ModelRecord, weight: float, progress: Progress) -> None:
-        """Move what the unpainted pixels are taught to be towards what this model says."""
+    def update_pseudo_labels(self, record: ModelRecord, weight: float, progress: Progress) -> None:
+        """Move the pseudo-labels of unpainted pixels towards this model's probabilities."""
         predictors = self._predictors(record)
 
-        def teach(entry: tuple[Place, Sheet]) -> None:
-            (index, frame, box), taught = entry[0], entry[1].taught
-            scores = predictors[index].grid_scores(frame, box) + _column(record.decide.shift, 4)
+        def update(entry: tuple[Place, TrainingTile]) -> None:
+            (index, frame, box), pseudo_labels = entry[0], entry[1].pseudo_labels
+            scores = predictors[index].grid_scores(frame, box) + _column(record.bias.shift, 4)
             new = np.moveaxis(softmax(scores), 0, -1)
-            taught[:] = np.rint((1 - weight) * taught + 255 * weight * new)
+            pseudo_labels[:] = np.rint((1 - weight) * pseudo_labels + 255 * weight * new)
 
-        run_tiles(teach, list(zip(self._places, self.sheets, strict=True)), self._threads, progress)
+        run_tiles(update, list(zip(self._places, self.tiles, strict=True)), self._threads, progress)
 
     def shifts(self, record: ModelRecord, progress: Progress) -> tuple[float, ...]:
-        """What to add to a model's scores to give each class its share.
+        """Return what to add to a model's scores to give each class its share.
 
         That is the masks' or, since strokes cannot tell, the first model's.
         """
         predictors = self._predictors(record)
 
         def look(entry: tuple[int, Box]) -> Array:
-            (index, frame, outer), sheet = self._places[entry[0]], self.sheets[entry[0]]
+            (index, frame, outer), tile = self._places[entry[0]], self.tiles[entry[0]]
             box = tuple(
                 slice(o.start + s.start, o.start + s.stop)
                 for o, s in zip(outer, entry[1], strict=True)
             )
             return predictors[index].grid_scores(frame, box)[
-                :, self._counted(sheet.labels[entry[1]])
+                :, self._counted(tile.labels[entry[1]])
             ]
 
         scores = np.concatenate(run_tiles(look, self._survey, self._threads, progress), axis=1)
         return _matching_shifts(scores, self._shares)
 
     def error(self, record: ModelRecord, progress: Progress) -> float:
-        """The Brier score on the held-out labels, from 0 to 1. In strokes, classes weigh alike."""
+        """Return the Brier score on the held-out labels, from 0 to 1.
+
+        In strokes, classes weigh alike.
+        """
         predictors, count = self._predictors(record), len(self._numbers)
 
-        def judge(cell: tuple[int, tuple[int, ...]]) -> Array:
-            index, corner = cell
-            labels = self._index[self._held[index].cells[corner]]
+        def validate(block: tuple[int, tuple[int, ...]]) -> Array:
+            index, corner = block
+            labels = self._index[self._held[index].blocks[corner]]
             rows, columns = np.nonzero(labels)
             low, high = (
                 np.array([rows.min(), columns.min()]),
@@ -118,12 +121,14 @@ class Coursework:
             )
             scores = predictors[index].scores(corner[0], box)[:, 0, rows - low[0], columns - low[1]]
             own = labels[rows, columns] - 1
-            misses = softmax(scores + _column(record.decide.shift, 2)) - np.eye(count)[own].T
+            misses = softmax(scores + _column(record.bias.shift, 2)) - np.eye(count)[own].T
             return np.array(
                 [np.bincount(own, w, count) for w in (np.square(misses).sum(axis=0) / 2, None)]
             )
 
-        errors, pixels = np.sum(run_tiles(judge, self._judged, self._threads, progress), axis=0)
+        errors, pixels = np.sum(
+            run_tiles(validate, self._validation_blocks, self._threads, progress), axis=0
+        )
         return float(
             errors.sum() / pixels.sum()
             if self.masks
@@ -136,19 +141,21 @@ class Coursework:
     def _choose(
         self, record: ModelRecord, predictors: list[Predictor], strokes: Sequence[Strokes]
     ) -> list[Place]:
-        """Boxes that hold labels, of every class first; then, for strokes, some that hold none."""
-        size, bare = _SHEET_3D if record.volumetric else _SHEET_2D, []
+        """Return boxes that hold labels, of every class first; then, for strokes, some that hold
+        none.
+        """
+        size, bare = _TILE_3D if record.volumetric else _TILE_2D, []
         holding: dict[tuple[int, int, int], set[int]] = {}
         for index, (predictor, own) in enumerate(zip(predictors, strokes, strict=True)):
             boxes, shape = split(predictor.shape, size), np.array(own.shape[1:])
             steps, grid = np.array(box_shape(boxes[0])), np.array(predictor.shape)
-            for corner, cell in own.cells.items():
-                middle = np.argwhere(cell[None])[np.count_nonzero(cell) // 2] + corner[1:]
+            for corner, block in own.blocks.items():
+                middle = np.argwhere(block[None])[np.count_nonzero(block) // 2] + corner[1:]
                 number = np.ravel_multi_index(
                     nearest(middle, shape, grid) // steps, -(-grid // steps)
                 )
                 holding.setdefault((index, corner[0], int(number)), set()).update(
-                    np.unique(cell).tolist()
+                    np.unique(block).tolist()
                 )
             for _ in range(0 if self.masks else 64):
                 bare.append(
@@ -176,28 +183,28 @@ class Coursework:
             places.append((key[0], key[1], box))
         return places
 
-    def _sheet(self, predictor: Predictor, place: Place) -> Sheet:
+    def _tile(self, predictor: Predictor, place: Place) -> TrainingTile:
         index, frame, box = place
         source, shape = predictor.frame(frame), self._images[index].volume_shape
         pixels = np.stack(source.read(box, (0, 0, 0)), axis=-1)
         labels = np.zeros(box_shape(box), np.uint8)
         for part, held in ((self._held[index], True), (self.kept[index], False)):
-            for corner, cell in part.cells.items():
+            for corner, block in part.blocks.items():
                 ends = [
                     nearest(np.array([s.start, s.stop - 1]), n, m)
-                    for s, n, m in zip(cell_box(corner)[1:], shape, predictor.shape, strict=True)
+                    for s, n, m in zip(block_box(corner)[1:], shape, predictor.shape, strict=True)
                 ]
                 if corner[0] != frame or not overlap(
                     box, tuple(slice(a - 1, b + 2) for a, b in ends)
                 ):
                     continue
-                own = np.argwhere(cell[None]) + corner[1:]
+                own = np.argwhere(block[None]) + corner[1:]
                 points = nearest(own, np.array(shape), np.array(predictor.shape)) - [
                     s.start for s in box
                 ]
                 inside = ((points >= 0) & (points < labels.shape)).all(axis=1)
                 labels[*points[inside].T] = (
-                    HELD_OUT if held else self._index[cell[cell > 0][inside]]
+                    HELD_OUT if held else self._index[block[block > 0][inside]]
                 )
         under = [
             nearest(np.arange(span.start, span.stop), working, size)
@@ -206,15 +213,15 @@ class Coursework:
         missing = source.missing(tuple(slice(int(at[0]), int(at[-1]) + 1) for at in under))
         if missing is not None:
             labels[missing[np.ix_(*(at - at[0] for at in under))]] = HELD_OUT
-        return Sheet(pixels, labels, np.zeros((*labels.shape, len(self._numbers)), np.uint8))
+        return TrainingTile(pixels, labels, np.zeros((*labels.shape, len(self._numbers)), np.uint8))
 
     def _choose_survey(self) -> list[tuple[int, Box]]:
-        """Parts of sheets on which classes are counted: those with the most of each, and any."""
-        depth = min(4, max(len(sheet.labels) for sheet in self.sheets))
+        """Choose parts of tiles to count classes on: those richest in each, and random ones."""
+        depth = min(4, max(len(tile.labels) for tile in self.tiles))
         parts = [
             (index, box)
-            for index, sheet in enumerate(self.sheets)
-            for box in split(sheet.labels.shape, (depth, _SURVEY_SIDE, _SURVEY_SIDE))
+            for index, tile in enumerate(self.tiles)
+            for box in split(tile.labels.shape, (depth, _SURVEY_SIDE, _SURVEY_SIDE))
         ]
         counts = np.array([self._counts(*part) for part in parts])
         # A rare class is measured where it is, since the same pixels are counted for both models.
@@ -229,25 +236,25 @@ class Coursework:
         return counts / counts.sum()
 
     def _counts(self, index: int, box: Box) -> Array:
-        sheet = self.sheets[index]
-        classes = sheet.labels[box] - 1 if self.masks else sheet.taught[box].argmax(axis=-1)
-        return np.bincount(classes[self._counted(sheet.labels[box])], minlength=len(self._numbers))
+        tile = self.tiles[index]
+        classes = tile.labels[box] - 1 if self.masks else tile.pseudo_labels[box].argmax(axis=-1)
+        return np.bincount(classes[self._counted(tile.labels[box])], minlength=len(self._numbers))
 
     def _counted(self, labels: Array) -> Array:
         return (labels != HELD_OUT) & ((labels > 0) | (not self.masks))
 
     def _spread_over_classes(
-        self, cells: list[tuple[int, tuple[int, ...]]]
+        self, blocks: list[tuple[int, tuple[int, ...]]]
     ) -> list[tuple[int, tuple[int, ...]]]:
-        cells, most = self._shuffled(cells), max(2, _MOST_JUDGED // len(self._numbers))
+        blocks, most = self._shuffled(blocks), max(2, _MOST_VALIDATED // len(self._numbers))
         holds = [
-            set(np.unique(self._held[index].cells[corner]).tolist()) for index, corner in cells
+            set(np.unique(self._held[index].blocks[corner]).tolist()) for index, corner in blocks
         ]
         each = (
-            [cell for cell, own in zip(cells, holds, strict=True) if n in own][:most]
+            [block for block, own in zip(blocks, holds, strict=True) if n in own][:most]
             for n in self._numbers
         )
-        return list(dict.fromkeys(cell for part in each for cell in part))
+        return list(dict.fromkeys(block for part in each for block in part))
 
     def _shuffled(self, items: list[Item]) -> list[Item]:
         return [items[index] for index in self._rng.permutation(len(items))]
@@ -268,15 +275,17 @@ def _matching_shifts(scores: Array, shares: Array) -> tuple[float, ...]:
 
 
 def _hold_out(strokes: Sequence[Strokes], masks: bool) -> Fold:
-    """Whole strokes if there are enough; else squares: cells of a mask, or pieces of a stroke."""
+    """Hold out whole strokes if there are enough, and else squares: blocks of a mask, or pieces of
+    a stroke.
+    """
     if not masks:
         try:
             return stroke_folds(strokes, _FOLDS, 0)[0]
         except SepviewerError:
             pass
     classes = {number for own in strokes for number in own.counts}
-    few = sum(len(own.cells) for own in strokes) < 4 * _MASK_FOLDS
-    side, folds = (CELL, _MASK_FOLDS) if masks and not few else (CELL // 8, _FOLDS)
+    few = sum(len(own.blocks) for own in strokes) < 4 * _MASK_FOLDS
+    side, folds = (BLOCK, _MASK_FOLDS) if masks and not few else (BLOCK // 8, _FOLDS)
     for seed in range(8):
         parts = square_fold(strokes, side, folds, seed)
         if all({n for own in part for n in own.counts} == classes for part in parts):

@@ -12,20 +12,20 @@ import numpy as np
 from sepviewer.banks.library import builtin_bank, voxel_steps
 from sepviewer.banks.separation import separate
 from sepviewer.data.arrays import Floats
-from sepviewer.data.cnn import Stack
+from sepviewer.data.cnn import SeparableCNN
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.features import Responses, Texture
 from sepviewer.data.image import Image, as_images
 from sepviewer.data.model import ModelRecord
-from sepviewer.data.optional import require_torch
+from sepviewer.data.optional import import_torch
 from sepviewer.data.strokes import Strokes
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import thread_count
 from sepviewer.images.channels import own_names
 from sepviewer.images.labels import labels_as_strokes
 from sepviewer.kernels.convolution import outer_products
-from sepviewer.refining.core.augmentation import Lessons
-from sepviewer.refining.dataset import Coursework
+from sepviewer.refining.core.augmentation import BatchSampler
+from sepviewer.refining.dataset import RefiningDataset
 from sepviewer.segmentation.devices import engine_for
 from sepviewer.segmentation.model import Model
 from sepviewer.segmentation.prediction import Predictor
@@ -36,8 +36,8 @@ MOST_SECONDS = 7 * 24 * 3600
 _BATCH_2D, _BATCH_3D = (12, 1, 48), (3, 8, 32)
 _GPU_BATCHES, _LONG = 8, 10_000  # in a longer run on a CPU, two steps are taken as one batch
 _CHECKS, _STEPS_A_CHECK = 20, (40, 500)
-_TIMING_SHARE, _TEACHING_SHARE = 0.03, 0.05
-_SELF_TEACHING, _SELF_WEIGHT = (0.35, 0.6, 0.8), 0.7
+_TIMING_SHARE, _SELF_TRAINING_SHARE = 0.03, 0.05
+_SELF_TRAINING_AT, _SELF_WEIGHT = (0.35, 0.6, 0.8), 0.7
 # Held-out strokes show neither edges nor how common a class is, so they cannot vouch for a model
 # that replaces the first. They judge one that shares the decision with it.
 _BLEND = 0.5
@@ -46,7 +46,7 @@ _LEAST_FALL, _MOST_FALL, _STROKE_PIXELS = 0.05, 0.6, 35
 
 
 @dataclass(frozen=True, eq=False)
-class Round:
+class Checkpoint:
     """How refining stands. Errors are on held-out labels; `best` may still be the first model."""
 
     seconds: float
@@ -72,7 +72,7 @@ def refine(
     steps: int | None = None,
     **options: Any,
 ) -> Model:
-    """Tune a stack of separable layers, on labels as `train` takes them.
+    """Tune a separable CNN, on labels as `train` takes them.
 
     It takes `steps` steps or, by default, as many as fit in about `seconds`. A seed and a number
     of steps repeat a result. `model` itself is returned unless the result does better on labels
@@ -80,12 +80,12 @@ def refine(
     """
     pictures = as_images(images)
     painted = labels_as_strokes(pictures, strokes, masks, within, mask_kind).strokes
-    for latest in refining(model, pictures, painted, seconds, steps=steps, **options):
+    for latest in iter_checkpoints(model, pictures, painted, seconds, steps=steps, **options):
         model = latest.best
     return model
 
 
-def refining(
+def iter_checkpoints(
     model: Model,
     images: Sequence[Image],
     strokes: Sequence[Strokes],
@@ -96,7 +96,7 @@ def refining(
     device: str | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
-) -> Iterator[Round]:
+) -> Iterator[Checkpoint]:
     """Yield a round after each check, the last when the steps are done."""
     if not 0 < seconds <= MOST_SECONDS:
         raise SepviewerError(f"Refining takes above 0 seconds and up to a week, not {seconds}.")
@@ -104,80 +104,89 @@ def refining(
         raise SepviewerError(f"Refining takes at least one step, not {steps}.")
     record, progress, threads = model.record, progress or Progress(), thread_count(threads)
     _check_classes(record, strokes)
-    torch, engine = require_torch("Refining"), engine_for(device)
-    from sepviewer.refining.core.trainer import Tuner
+    torch, engine = import_torch("Refining"), engine_for(device)
+    from sepviewer.refining.core.trainer import CNNTrainer
 
     began, quiet = monotonic(), Progress()
-    pairs = [pair for pair in zip(images, strokes, strict=True) if pair[1].cells]
+    pairs = [pair for pair in zip(images, strokes, strict=True) if pair[1].blocks]
     images, strokes = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    work = Coursework(record, images, strokes, engine.name, threads, progress.part(0, 0))
-    first_error = least = best_error = _fair_error(
-        record, images, strokes, work, threads, progress.part(0, 0)
+    dataset = RefiningDataset(record, images, strokes, engine.name, threads, progress.part(0, 0))
+    first_error = least = best_error = _baseline_error(
+        record, images, strokes, dataset, threads, progress.part(0, 0)
     )
     sides, best, directional = _working_steps(record, images[0]), model, _is_directional(record)
-    trained, on_cpu = record.stack is not None, engine.name.endswith("cpu")
-    start, weight = record.stack or _fresh(record, sides, seed), 1 if work.masks else _BLEND
+    trained, on_cpu = record.cnn is not None, engine.name.endswith("cpu")
+    start, weight = (
+        record.cnn or _initial_layers(record, sides, seed),
+        1 if dataset.masks else _BLEND,
+    )
     count, depth, side = _BATCH_3D if record.volumetric else _BATCH_2D
     count *= 1 if on_cpu else _GPU_BATCHES
-    ground = record.head.numbers.index(record.background)
+    ground = record.classifier.numbers.index(record.background)
 
-    def begin() -> tuple[Tuner, Lessons]:
-        lessons = Lessons(
-            work.sheets, work.masks, record.normalise, ground, sides, directional, seed
+    def begin() -> tuple[CNNTrainer, BatchSampler]:
+        sampler = BatchSampler(
+            dataset.tiles, dataset.masks, record.normalise, ground, sides, directional, seed
         )
-        return Tuner(start, trained, "cpu" if on_cpu else engine.name), lessons
+        return CNNTrainer(start, trained, "cpu" if on_cpu else engine.name), sampler
 
-    def check(tuner: Tuner) -> tuple[ModelRecord, float]:
-        stack = dataclasses.replace(tuner.stack(), directional=directional)
-        shifts = work.shifts(record.with_stack(stack, weight, record.decide.shift), quiet)
-        latest = record.with_stack(stack, weight, shifts)
-        return latest, work.error(latest, quiet)
+    def check(trainer: CNNTrainer) -> tuple[ModelRecord, float]:
+        cnn = dataclasses.replace(trainer.cnn(), directional=directional)
+        shifts = dataset.shifts(record.with_cnn(cnn, weight, record.bias.shift), quiet)
+        latest = record.with_cnn(cnn, weight, shifts)
+        return latest, dataset.error(latest, quiet)
 
     def steps_that_fit() -> int:
-        tuner, lessons = begin()
+        trainer, sampler = begin()
 
         def step() -> None:
             progress(0)
-            tuner.step(*lessons.batch(count, depth, side), 0)
+            trainer.step(*sampler.batch(count, depth, side), 0)
 
         step()  # kernels that compile on first use must not be timed
-        check(tuner)
+        check(trainer)
         a_step = _usual_seconds(step, seconds * _TIMING_SHARE)
-        a_check = _usual_seconds(lambda: check(tuner), 0)
-        left = max(began + seconds - monotonic(), 0.7 * seconds) * (1 - _TEACHING_SHARE)
+        a_check = _usual_seconds(lambda: check(trainer), 0)
+        left = max(began + seconds - monotonic(), 0.7 * seconds) * (1 - _SELF_TRAINING_SHARE)
         planned = left / (a_step + a_check / _check_interval(left / a_step))
         return max(1, int(planned))
 
-    # One stroke's worth of evidence can neither decide, nor keep self-teaching on course.
-    fall = float(np.clip(_STROKE_PIXELS / max(work.fewest_held, 1), _LEAST_FALL, _MOST_FALL))
-    reteach = [] if work.masks or fall > 0.25 else list(_SELF_TEACHING)
+    # One stroke's worth of evidence can neither decide, nor keep self-training on course.
+    fall = float(np.clip(_STROKE_PIXELS / max(dataset.fewest_held_out, 1), _LEAST_FALL, _MOST_FALL))
+    self_training_at = [] if dataset.masks or fall > 0.25 else list(_SELF_TRAINING_AT)
     # glibc keeps freed blocks of up to the largest size so far; else each step would fault anew.
     np.empty(32_000_000, np.uint8)  # of no effect elsewhere
     before = torch.get_num_threads()
     try:
         torch.set_num_threads(threads)
         total, taken = steps or steps_that_fit(), 0
-        (tuner, lessons), stride = begin(), 1 + (on_cpu and total > _LONG)
+        (trainer, sampler), stride = begin(), 1 + (on_cpu and total > _LONG)
         for stop in np.linspace(0, total, 1 + max(1, total // _check_interval(total)))[1:].round():
             while taken < stop:
                 progress(min(1, taken / total))
-                tuner.step(*lessons.batch(count * stride, depth, side), taken / total)
+                trainer.step(*sampler.batch(count * stride, depth, side), taken / total)
                 taken += stride
-            latest, error = check(tuner)
+            latest, error = check(trainer)
             # Few labels judge coarsely, and a later model has seen more, so a near tie goes to it.
             if error < (1 - fall) * first_error and error <= _AS_GOOD * least:
                 best, best_error, least = Model(latest), error, min(least, error)
             figures = monotonic() - began, int(stop), error, first_error, best_error
-            yield Round(*figures, Model(latest), best, best is not model, engine.name)
-            if reteach and reteach[0] < stop / total < 1 and error < 2 * first_error:
-                reteach = [share for share in reteach if share > stop / total]
-                work.learn_from(latest, _SELF_WEIGHT, progress.part(stop / total, stop / total))
+            yield Checkpoint(*figures, Model(latest), best, best is not model, engine.name)
+            if (
+                self_training_at
+                and self_training_at[0] < stop / total < 1
+                and error < 2 * first_error
+            ):
+                self_training_at = [share for share in self_training_at if share > stop / total]
+                dataset.update_pseudo_labels(
+                    latest, _SELF_WEIGHT, progress.part(stop / total, stop / total)
+                )
     finally:
         torch.set_num_threads(before)
 
 
 def _usual_seconds(work: Callable[[], object], budget: float) -> float:
-    """The median time of `work`, repeated for about `budget` seconds, and at most for two."""
+    """Return the median time of `work`, repeated for about `budget` seconds, two at most."""
     ends = [monotonic()]
     while len(ends) < 2 or ends[-1] - ends[0] < min(budget, 2):
         work()
@@ -189,18 +198,21 @@ def _check_interval(steps: float) -> int:
     return int(np.clip(steps / _CHECKS, *_STEPS_A_CHECK))
 
 
-def _fair_error(
+def _baseline_error(
     record: ModelRecord,
     images: Sequence[Image],
     strokes: Sequence[Strokes],
-    work: Coursework,
+    dataset: RefiningDataset,
     threads: int,
     progress: Progress,
 ) -> float:
-    """A quick model has seen the held-out strokes, which flatters it. Two more fits, with and
-    without them, say by how much."""
-    error = work.error(record, progress)
-    if work.masks or record.stack:
+    """Estimate the first model's error on labels that it has not seen.
+
+    A quick model has seen the held-out strokes, which flatters it. Two more fits, with and without
+    them, say by how much.
+    """
+    error = dataset.error(record, progress)
+    if dataset.masks or record.cnn:
         return error
     settings = TrainSettings(
         channels=Predictor(record, next(filter(own_names, images), images[0])).channels,
@@ -211,29 +223,33 @@ def _fair_error(
         ignore_channel_names=not record.channel_names,
     )
     trainer = Trainer()
-    twins = (trainer.fit(images, own, settings, threads, progress) for own in (strokes, work.kept))
-    seen, unseen = (work.error(twin.record, progress) for twin in twins)
+    refits = (
+        trainer.fit(images, own, settings, threads, progress) for own in (strokes, dataset.kept)
+    )
+    seen, unseen = (dataset.error(refit.record, progress) for refit in refits)
     # A model that scores otherwise was trained otherwise, and perhaps not on these strokes.
     flattered = math.isclose(error, seen, rel_tol=_SAME_MODEL) and seen > 0
     return error * float(np.clip(unseen / seen, 1, 2)) if flattered else error
 
 
 def _is_directional(record: ModelRecord) -> bool:
-    stages = (*record.features, record.head)
-    return any(stage.directional for stage in stages if isinstance(stage, Texture | Stack))
+    stages = (*record.features, record.classifier)
+    return any(stage.directional for stage in stages if isinstance(stage, Texture | SeparableCNN))
 
 
 def _working_steps(record: ModelRecord, image: Image) -> tuple[float, ...]:
-    """The sides of a voxel of the model's grid, in pixels."""
+    """Return the sides of a voxel of the model's grid, in pixels."""
     known = any(record.resample.spacing)
     spaced = dataclasses.replace(image, spacing=record.resample.spacing) if known else image
     sides = np.multiply((1.0, *voxel_steps(spaced, 3))[-3:], record.resample.shrink)
     return tuple((sides / sides[2]).tolist()[not record.volumetric :])
 
 
-def _fresh(record: ModelRecord, steps: tuple[float, ...], seed: int) -> Stack:
-    """Layers whose first has the middles of the strongest separable filters of the model's bank."""
-    from sepviewer.refining.core.trainer import FIRST_FILTERS, FIRST_TAPS, fresh_stack
+def _initial_layers(record: ModelRecord, steps: tuple[float, ...], seed: int) -> SeparableCNN:
+    """Return layers whose first has the middles of the strongest separable filters of the model's
+    bank.
+    """
+    from sepviewer.refining.core.trainer import FIRST_FILTERS, FIRST_TAPS, initial_cnn
 
     owners = [stage for stage in record.features if isinstance(stage, Responses)]
     owner = next(iter(owners), record.context)
@@ -252,7 +268,7 @@ def _fresh(record: ModelRecord, steps: tuple[float, ...], seed: int) -> Stack:
         bell = np.exp(-np.square(np.linspace(-1.2, 1.2, taps)))
         slopes = np.random.default_rng(seed).normal(0, 0.4, (FIRST_FILTERS, taps))
         first.insert(0, (bell + slopes).astype(np.float32))
-    return fresh_stack(first, len(record.normalise.levels), record.head.numbers, seed)
+    return initial_cnn(first, len(record.normalise.levels), record.classifier.numbers, seed)
 
 
 def _middle(factor: Floats, taps: int) -> Floats:
@@ -264,9 +280,9 @@ def _check_classes(record: ModelRecord, strokes: Sequence[Strokes]) -> None:
     painted = sorted({number for entry in strokes for number in entry.counts})
     if len(painted) > 254:
         raise SepviewerError("Refining takes at most 254 classes.")
-    if painted != list(record.head.numbers):
+    if painted != list(record.classifier.numbers):
         own, given = (
-            ", ".join(map(str, part)) or "none" for part in (record.head.numbers, painted)
+            ", ".join(map(str, part)) or "none" for part in (record.classifier.numbers, painted)
         )
         raise SepviewerError(
             f"The model has the classes {own}, but the labels have {given}. "
@@ -275,6 +291,6 @@ def _check_classes(record: ModelRecord, strokes: Sequence[Strokes]) -> None:
 
 
 def layer_filters(model: Model) -> list[Floats]:
-    """Each layer's separable filters, multiplied out; none for a model that is not refined."""
-    stack = model.record.stack
-    return [outer_products(layer.factors) for layer in stack.layers] if stack else []
+    """Return each layer's separable filters, multiplied out; none if the model is not refined."""
+    cnn = model.record.cnn
+    return [outer_products(layer.factors) for layer in cnn.layers] if cnn else []

@@ -10,7 +10,7 @@ from sepviewer.data.strokes import Corner, Strokes
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles
 from sepviewer.segmentation.overlay import uncertainty
-from sepviewer.segmentation.prediction import Predictor, decided
+from sepviewer.segmentation.prediction import Predictor, biased_logits
 
 _SIDE = 512
 _MOST_TILES = 32
@@ -32,7 +32,7 @@ def least_certain(
     def search(corner: list[int]) -> tuple[float, Corner]:
         frame, *starts = corner
         box: Box = tuple(map(slice, starts, (starts + sides[1:]).tolist()))
-        (doubt,) = uncertainty(decided(predictor.record, predictor.scores(frame, box)))
+        (doubt,) = uncertainty(biased_logits(predictor.record, predictor.scores(frame, box)))
         known = strokes[frame, *box][0] > 0
         for place in shown:
             y, x = np.subtract(place, corner)[2:]

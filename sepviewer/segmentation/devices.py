@@ -12,7 +12,7 @@ import numpy as np
 from sepviewer.data.arrays import whole
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.features import Invariants
-from sepviewer.data.optional import require_torch
+from sepviewer.data.optional import import_torch
 from sepviewer.segmentation.core.engine import NUMBA, Engine
 from sepviewer.segmentation.core.features import Features
 
@@ -21,14 +21,17 @@ DEVICES = "auto, cpu, cuda, cuda:N, mps or torch-cpu"
 
 @functools.cache
 def engine_for(device: str | None) -> Engine:
-    """The default is a GPU if torch finds one that passes a trial, and else the numba engine."""
+    """Return the engine of a device.
+
+    The default is a GPU if torch finds one that passes a trial, and else the numba engine.
+    """
     if device in (None, "auto"):
         return next(filter(_passes_trial, map(engine_for, _gpus())), NUMBA)
     if device == "cpu":
         return NUMBA
     if not re.fullmatch(r"cuda(:\d+)?|mps|torch-cpu", str(device)):
         raise SepviewerError(f"The device is one of {DEVICES}, not {device!r}.")
-    torch, (kind, _, number) = require_torch(f"The device {device}"), str(device).partition(":")
+    torch, (kind, _, number) = import_torch(f"The device {device}"), str(device).partition(":")
     counts = {"cuda": torch.cuda.device_count(), "mps": torch.backends.mps.is_available()}
     if int(number or 0) >= counts.get(kind, 1):
         raise SepviewerError(f"torch {torch.__version__} finds no device {device} here.")
@@ -38,7 +41,10 @@ def engine_for(device: str | None) -> Engine:
 
 
 def _gpus() -> list[str]:
-    """Importing torch takes seconds, so that is left until a GPU is likely."""
+    """List the GPUs that torch finds.
+
+    Importing torch takes seconds, so that is left until a GPU is likely.
+    """
     try:
         if "+cpu" in importlib.metadata.version("torch"):
             return []
@@ -51,7 +57,10 @@ def _gpus() -> list[str]:
 
 
 def _passes_trial(engine: Engine) -> bool:
-    """A card that torch was not built for is found, but fails at its first sum."""
+    """Return whether a device computes what the CPU does.
+
+    A card that torch was not built for is found, but fails at its first sum.
+    """
     block, tables = np.random.default_rng(0).random((10, 22, 22), np.float32), []
     try:
         for each in (NUMBA, engine):

@@ -13,7 +13,7 @@ from sepviewer.data.arrays import Array, Box, box_shape, whole
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, as_images
 from sepviewer.data.model import ModelRecord
-from sepviewer.data.strokes import Strokes, cell_box
+from sepviewer.data.strokes import Strokes, block_box
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles
 from sepviewer.execution.timing import fastest_seconds
@@ -22,7 +22,7 @@ from sepviewer.images.streaming import RunOptions
 from sepviewer.segmentation.core import metrics
 from sepviewer.segmentation.core.folds import stroke_folds
 from sepviewer.segmentation.model import Model
-from sepviewer.segmentation.prediction import Predictor, decided
+from sepviewer.segmentation.prediction import Predictor, biased_logits
 from sepviewer.segmentation.settings import TrainSettings
 from sepviewer.segmentation.training import Trainer
 from sepviewer.segmentation.training_samples import fully_labelled
@@ -77,7 +77,7 @@ def score(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Quality:
-    tally, progress = _Tally(truth_groups(model.record, truths)), progress or Progress()
+    tally, progress = _ScoreCounts(truth_groups(model.record, truths)), progress or Progress()
     for index, (image, truth) in enumerate(zip(images, truths, strict=True)):
         share = progress.part(index / len(images), (index + 1) / len(images))
         tally.add(model, image, truth, threads, share)
@@ -100,14 +100,16 @@ def cross_validate(
         share = progress.part(index / len(folds), (index + 1) / len(folds))
         model = trainer.fit(images, kept, settings, progress=share.part(0, 0.8))
         model = model.with_sensitivity({n: sensitivity.get(n, 0) for n in model.sensitivity})
-        tally = tally or _Tally({number: (number,) for number in model.record.head.numbers})
+        tally = tally or _ScoreCounts(
+            {number: (number,) for number in model.record.classifier.numbers}
+        )
         for image, truth in zip(images, held, strict=True):
             tally.add(model, image, truth, None, share.part(0.8, 1))
     assert tally
     return tally.quality(model.record)
 
 
-def worth_of_ranks(
+def score_by_rank(
     images: Sequence[Image],
     strokes: Sequence[Strokes],
     truths: dict[Image, Strokes],
@@ -128,13 +130,13 @@ def worth_of_ranks(
             quality = score(model, [*truths], [*truths.values()], progress=share.part(0.2, 1))
         else:
             quality = cross_validate(images, strokes, chosen, {}, share.part(0.2, 1))
-        painted = next(image for image, s in zip(images, strokes, strict=True) if s.cells)
+        painted = next(image for image, s in zip(images, strokes, strict=True) if s.blocks)
         yield rank, quality, _seconds_per_megapixel(Predictor(model.record, painted))
 
 
 def truth_groups(record: ModelRecord, truths: Sequence[Strokes]) -> dict[int, tuple[int, ...]]:
-    """The model's classes that count as each class of the truth."""
-    present, painted = {n for truth in truths for n in truth.counts}, record.head.numbers
+    """Return the model's classes that count as each class of the truth."""
+    present, painted = {n for truth in truths for n in truth.counts}, record.classifier.numbers
     # With only one structure in both, its number does not matter.
     renumbered = len(painted) == 2 and present == {1, 2} and painted != (1, 2)
     if renumbered or all(truth.binary for truth in truths):
@@ -147,7 +149,7 @@ def truth_groups(record: ModelRecord, truths: Sequence[Strokes]) -> dict[int, tu
     return {number: (number,) for number in painted}
 
 
-class _Tally:
+class _ScoreCounts:
     def __init__(self, groups: dict[int, tuple[int, ...]]) -> None:
         self._groups, self._lock = groups, threading.Lock()
         self._confusion = np.zeros((len(groups), len(groups)), np.int64)
@@ -156,23 +158,23 @@ class _Tally:
     def add(
         self, model: Model, image: Image, truth: Strokes, threads: int | None, progress: Progress
     ) -> None:
-        if not truth.cells:
+        if not truth.blocks:
             return
-        predictor, numbers = Predictor(model.record, image), model.record.head.numbers
+        predictor, numbers = Predictor(model.record, image), model.record.classifier.numbers
         members = [np.isin(numbers, group) for group in self._groups.values()]
         group_of = np.argmax(members, axis=0)
         if fully_labelled([truth]):
-            frames = {key[0] for key in truth.cells}
+            frames = {key[0] for key in truth.blocks}
             tiles, threads = predictor.plan(RunOptions(threads=threads))
             places = [tile for tile in tiles if tile[0] in frames]
         else:
-            places = [(key[0], _clipped(cell_box(key)[1:], image)) for key in truth.cells]
+            places = [(key[0], _clipped(block_box(key)[1:], image)) for key in truth.blocks]
 
         def work(place: tuple[int, Box]) -> None:
             labels = truth[place[0], *place[1]]
             if not (known := labels > 0).any():
                 return
-            logits = decided(model.record, predictor.scores(*place))[:, known]
+            logits = biased_logits(model.record, predictor.scores(*place))[:, known]
             wanted = np.searchsorted(list(self._groups), labels[known])
             pairs = wanted * len(members) + group_of[logits.argmax(axis=0)]
             confusion = np.bincount(pairs, minlength=self._confusion.size)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sepviewer.data.features import Background, ChannelLevels, Normalise
+from sepviewer.data.features import Background, Normalise, TrainingIntensity
 from sepviewer.data.image import Image
 from sepviewer.denoising.denoiser import PROVENANCE_KEY
 from sepviewer.images.sampling import IntensityStatsCache, sampled_frames
 from sepviewer.kernels import intensity
-from sepviewer.kernels.intensity import Rescaling, Side
+from sepviewer.kernels.intensity import BackgroundStats, Rescaling
 
 
 class ChannelHistory:
@@ -22,7 +22,11 @@ class ChannelHistory:
         self._sides = [cache.of(image, frame, channel).side(bright) for frame in self._frames]
         self.left = intensity.bleaching(self._sides)
         self.bleaches = bool(self.left[-1] < 1)
-        side = self._sides[0] if self.bleaches else Side(*np.median(self._sides, axis=0).tolist())
+        side = (
+            self._sides[0]
+            if self.bleaches
+            else BackgroundStats(*np.median(self._sides, axis=0).tolist())
+        )
         # What denoising leaves depends on the content, and so is no evidence.
         self.side = side._replace(noise=0.0) if PROVENANCE_KEY in image.provenance else side
         self.background = Background(
@@ -91,8 +95,11 @@ class ImageScale:
         return f"Channel {numbers} of {self._image.name}"
 
 
-def _assumed_background(levels: ChannelLevels) -> Background:
-    """For models of formats 1 to 3, which hold the median and the noise of the whole image."""
+def _assumed_background(levels: TrainingIntensity) -> Background:
+    """Infer the background of a model of formats 1 to 3.
+
+    For models of formats 1 to 3, which hold the median and the noise of the whole image.
+    """
     highest = levels.offset + levels.scale
     pixel_type = "float32" if highest <= 1 else "uint8" if highest <= 255 else "uint16"
     level, noise = levels.offset + levels.median * levels.scale, levels.noise * levels.scale

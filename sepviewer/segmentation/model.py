@@ -14,11 +14,11 @@ import sepviewer
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, PixelClass, Spacing, as_image
 from sepviewer.data.model import ModelRecord
-from sepviewer.denoising.lazy import denoised_beforehand
+from sepviewer.denoising.lazy import denoise_whole
 from sepviewer.execution.progress import Progress
 from sepviewer.images.cluster import TileWork, remote_tiles
 from sepviewer.images.files import is_type
-from sepviewer.images.streaming import RunOptions, blank, filled
+from sepviewer.images.streaming import RunOptions, compute_tiled, placeholder
 from sepviewer.io import projects
 from sepviewer.io.archive import digest
 from sepviewer.io.files import PathLike
@@ -79,7 +79,7 @@ class Model:
     @property
     def sensitivity(self) -> dict[int, float]:
         """What is added to each painted class's log-odds."""
-        return dict(zip(self.record.head.numbers, self.record.decide.sensitivity, strict=True))
+        return dict(zip(self.record.classifier.numbers, self.record.bias.sensitivity, strict=True))
 
     @functools.cached_property
     def provenance(self) -> dict[str, Any]:
@@ -92,30 +92,32 @@ class Model:
         }
 
     def device(self, device: str | None = None) -> str:
-        """Where this model runs when it is given that `device`."""
+        """Return where this model runs when it is given that `device`."""
         return engine_of(self.record, device).name
 
     def with_sensitivity(self, sensitivity: Mapping[int, float]) -> "Model":
-        """The same model with these log-odds added, by class number: more finds more of a class."""
+        """Return the same model with these log-odds added, by class number: more finds more of a
+        class.
+        """
         if unknown := sensitivity.keys() - {entry.number for entry in self.classes}:
             raise SepviewerError(f"The model has no class {min(unknown)} to set a sensitivity for.")
         values = tuple(float(sensitivity.get(n, old)) for n, old in self.sensitivity.items())
-        return self._with(self.record.decide, sensitivity=values)
+        return self._with(self.record.bias, sensitivity=values)
 
     def with_classes(self, classes: Sequence[PixelClass]) -> "Model":
-        """The same model, with these names and colours."""
+        """Return the same model, with these names and colours."""
         return Model(dataclasses.replace(self.record, classes=tuple(classes)))
 
     @property
     def refined(self) -> bool:
-        return self.record.stack is not None
+        return self.record.cnn is not None
 
     def without_voxel_size(self) -> "Model":
-        """The same model, taking every image as if it had the training images' voxel size."""
+        """Return a copy that takes every image to have the training images' voxel size."""
         return self._with(self.record.resample, spacing=(None, None, None))
 
     def without_channel_names(self) -> "Model":
-        """The same model, taking every image's channels by position."""
+        """Return the same model, taking every image's channels by position."""
         return Model(dataclasses.replace(self.record, channel_names=()))
 
     def save(self, path: PathLike) -> None:
@@ -138,7 +140,7 @@ class Model:
         predictor = Predictor(record, image, cache, "cpu" if options.scheduler else device)
         names = ("Class",) if dtype is None else tuple(entry.name for entry in self.classes)
         result = Image(
-            blank(
+            placeholder(
                 (image.frames, len(names), *image.volume_shape),
                 np.dtype(np.uint8) if dtype is None else dtype,
             ),
@@ -156,16 +158,16 @@ class Model:
         plan = predictor.plan(options)
         if options.scheduler:
             prepare = functools.partial(_tile_work, record, dtype, device)
-            return filled(result, remote_tiles(image, prepare), plan, out, image, options)
+            return compute_tiled(result, remote_tiles(image, prepare), plan, out, image, options)
         if predictor.image is image or not record.denoise:
             work = functools.partial(predictor.result, dtype)
-            return filled(result, work, plan, out, image, options)
+            return compute_tiled(result, work, plan, out, image, options)
         progress = options.progress or Progress()
         first = dataclasses.replace(options, progress=progress.part(0, _DENOISING_SHARE))
         then = dataclasses.replace(options, progress=progress.part(_DENOISING_SHARE, 1))
-        with denoised_beforehand(image, record.denoise, first) as clean:
+        with denoise_whole(image, record.denoise, first) as clean:
             work = functools.partial(Predictor(record, image, cache, device, clean).result, dtype)
-            return filled(result, work, plan, out, image, then)
+            return compute_tiled(result, work, plan, out, image, then)
 
 
 def _tile_work(

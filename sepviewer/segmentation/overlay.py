@@ -17,10 +17,10 @@ from sepviewer.data.strokes import Strokes
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles
 from sepviewer.images.view import View, read_view
-from sepviewer.kernels.regions import borders
+from sepviewer.kernels.regions import find_boundaries
 from sepviewer.segmentation.core.mlp import softmax
 from sepviewer.segmentation.evaluation import truth_groups
-from sepviewer.segmentation.prediction import Predictor, decided, winners
+from sepviewer.segmentation.prediction import Predictor, biased_logits, class_map
 
 LIVE_VOXELS = 2**26
 """The most that is computed for one view; what lies further from its centre is left blank."""
@@ -32,7 +32,7 @@ _THICK_TILE = (16, 256, 256)
 _BATCH = 16
 
 
-class Style(enum.Enum):
+class OverlayStyle(enum.Enum):
     FILLED = "Classes"
     OUTLINED = "Outlines"
     PROBABILITY = "Probability"
@@ -42,30 +42,30 @@ class Style(enum.Enum):
     @property
     def is_shaded(self) -> bool:
         """Its pictures hold strengths from 0 to 255, where the others hold labels."""
-        return self in (Style.PROBABILITY, Style.UNCERTAINTY)
+        return self in (OverlayStyle.PROBABILITY, OverlayStyle.UNCERTAINTY)
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class OverlaySpec:
     """How scores become a picture. Only `record`'s last stage counts, so it may change freely.
 
     `number` is the class whose probability is shown.
     """
 
     record: ModelRecord
-    style: Style = Style.FILLED
+    style: OverlayStyle = OverlayStyle.FILLED
     number: int = 0
     truth: Strokes | None = None
 
     def values(self, scores: Floats, frame: int, box: Box) -> Array:
-        record, logits = self.record, decided(self.record, scores)
-        if self.style is Style.UNCERTAINTY:
+        record, logits = self.record, biased_logits(self.record, scores)
+        if self.style is OverlayStyle.UNCERTAINTY:
             return (255 * uncertainty(logits)).astype(np.uint8)
-        if self.style is Style.PROBABILITY:
-            chosen = np.equal(record.head.numbers, self.number)
+        if self.style is OverlayStyle.PROBABILITY:
+            chosen = np.equal(record.classifier.numbers, self.number)
             return np.rint(255 * softmax(logits)[chosen].sum(axis=0)).astype(np.uint8)
-        classes = winners(record, logits)
-        if self.style is not Style.ERRORS:
+        classes = class_map(record, logits)
+        if self.style is not OverlayStyle.ERRORS:
             return classes * (classes != record.background)
         if self.truth is None:
             return 0 * classes
@@ -76,13 +76,13 @@ class Look:
         return kind * ((labels > 0) & (labels != as_truth[classes]))
 
     def finish(self, picture: Array) -> Array:
-        if self.style is not Style.OUTLINED or picture.ndim > 2:
+        if self.style is not OverlayStyle.OUTLINED or picture.ndim > 2:
             return picture.copy()
-        return picture * borders(picture)
+        return picture * find_boundaries(picture)
 
 
 def uncertainty(logits: Floats) -> Floats:
-    """1 where the two likeliest classes tie, and 0 where one is certain."""
+    """Return 1 where the two likeliest classes tie, and 0 where one is certain."""
     chances = softmax(logits)
     first, second = chances if len(chances) == 2 else np.sort(chances, axis=0)[-2:]
     return 1 - abs(first - second)
@@ -101,7 +101,7 @@ class LiveOverlay:
         self,
         view: View,
         visible: Box,
-        look: Look,
+        look: OverlaySpec,
         show: Callable[[Array], object],
         progress: Progress,
     ) -> bool:
@@ -145,8 +145,8 @@ class LiveOverlay:
         return block
 
 
-def result_picture(view: View, result: Image, look: Look, progress: Progress) -> Array:
-    """The same picture of classes as the live overlay's, from a finished segmentation."""
+def result_picture(view: View, result: Image, look: OverlaySpec, progress: Progress) -> Array:
+    """Return the same picture of classes as the live overlay's, from a finished segmentation."""
     picture = read_view(view, result, progress)[0]
     return look.finish(picture * (picture != result.background))
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sepviewer.data.arrays import Array, Box, Floats, box_shape
-from sepviewer.data.cnn import Stack
+from sepviewer.data.cnn import SeparableCNN
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.features import Resample
 from sepviewer.data.image import Image, describe_spacing
@@ -19,16 +19,16 @@ from sepviewer.denoising.lazy import DenoisedInputs
 from sepviewer.execution.tiling import Tile, split
 from sepviewer.images.channels import match_channels
 from sepviewer.images.files import as_levels
-from sepviewer.images.normalised import Frame, working_shape
+from sepviewer.images.normalised import NormalisedFrame, working_shape
 from sepviewer.images.sampling import IntensityStatsCache
 from sepviewer.images.streaming import RunOptions, plan_tiles
-from sepviewer.kernels.padding import mirrored_part, widened
+from sepviewer.kernels.padding import expand_box, mirrored_part
 from sepviewer.kernels.resampling import interpolation
-from sepviewer.segmentation.core.cnn import StackScorer
-from sepviewer.segmentation.core.context import Reviser
+from sepviewer.segmentation.core.cnn import CNNRunner
+from sepviewer.segmentation.core.context import ContextFilter
 from sepviewer.segmentation.core.engine import NUMBA, Engine
 from sepviewer.segmentation.core.features import LARGE_PIECES, Features
-from sepviewer.segmentation.core.mlp import softmax, strongest
+from sepviewer.segmentation.core.mlp import argmax_classes, softmax
 from sepviewer.segmentation.core.scoring import runs_on_devices, scorer_for
 from sepviewer.segmentation.devices import engine_for
 from sepviewer.segmentation.intensity_scale import ImageScale
@@ -47,15 +47,15 @@ def engine_of(record: ModelRecord, device: str | None) -> Engine:
     return engine if runs_on_devices(record) else NUMBA
 
 
-def decided(record: ModelRecord, scores: Floats) -> Floats:
+def biased_logits(record: ModelRecord, scores: Floats) -> Floats:
     """Apply a model's last stage to (classes, …) scores, giving log-probabilities but for a sum."""
-    offsets = np.add(record.decide.shift, record.decide.sensitivity, dtype=np.float32)
+    offsets = np.add(record.bias.shift, record.bias.sensitivity, dtype=np.float32)
     return scores + offsets.reshape(-1, *[1] * (scores.ndim - 1))
 
 
-def winners(record: ModelRecord, logits: Floats) -> Array:
-    numbers = np.array(record.head.numbers, np.uint8)
-    return strongest(logits.reshape(len(logits), -1), numbers).reshape(logits.shape[1:])
+def class_map(record: ModelRecord, logits: Floats) -> Array:
+    numbers = np.array(record.classifier.numbers, np.uint8)
+    return argmax_classes(logits.reshape(len(logits), -1), numbers).reshape(logits.shape[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,19 +86,19 @@ class Predictor:
         )
         self.record, self.image = record, clean or cache.denoised.of(image, record.denoise)
         self.engine = engine = engine_of(record, device)
-        if isinstance(record.head, Stack):
-            self._stack = StackScorer(record.head, engine)
+        if isinstance(record.classifier, SeparableCNN):
+            self._stack = CNNRunner(record.classifier, engine)
         else:
             self._features = Features(record.features, len(record.normalise.levels), engine)
-            self._scorer = scorer_for(record.head, engine)
-        self._reviser = record.context and Reviser(record.context, engine)
+            self._scorer = scorer_for(record.classifier, engine)
+        self._context_filter = record.context and ContextFilter(record.context, engine)
         self._volumetric, self._margin = record.volumetric, record.margin
         self.shape = working_shape(image, record.resample, self._volumetric)
         """The image's size on the model's grid."""
         self._scale = ImageScale(image, self.channels, record.normalise, cache.stats)
         self._per_thread = threading.local()
         self._blended = record.blend and Predictor(
-            record.with_stack(record.blend.stack, 1, record.decide.shift),
+            record.with_cnn(record.blend.stack, 1, record.bias.shift),
             image,
             cache,
             device,
@@ -117,75 +117,79 @@ class Predictor:
         )
 
     def probabilities(self, frame: int, box: Box) -> Floats:
-        """(classes, z, y, x) in a box of the image; a class that was never painted gets 0."""
+        """Return (classes, z, y, x) probabilities in a box of the image; a class that was never
+        painted gets 0.
+        """
         numbers = [entry.number for entry in self.record.classes]
         result = np.zeros((len(numbers), *box_shape(box)), np.float32)
-        logits = decided(self.record, self.scores(frame, box))
-        result[np.searchsorted(numbers, self.record.head.numbers)] = softmax(logits)
+        logits = biased_logits(self.record, self.scores(frame, box))
+        result[np.searchsorted(numbers, self.record.classifier.numbers)] = softmax(logits)
         return result
 
     def classes(self, frame: int, box: Box) -> Array:
-        """(z, y, x) class numbers in a box of the image."""
-        return winners(self.record, decided(self.record, self.scores(frame, box)))
+        """Return (z, y, x) class numbers in a box of the image."""
+        return class_map(self.record, biased_logits(self.record, self.scores(frame, box)))
 
     def result(self, dtype: np.dtype[Any] | None, tile: Tile) -> Array:
-        """The one tile function: probabilities as `dtype` or, for None, class numbers."""
+        """Return a tile's probabilities as `dtype` or, for None, class numbers."""
         if dtype is None:
             return self.classes(*tile)
-        found = self.probabilities(*tile)
-        return found if dtype.kind == "f" else as_levels(found, dtype)
+        probabilities = self.probabilities(*tile)
+        return probabilities if dtype.kind == "f" else as_levels(probabilities, dtype)
 
     def scores(self, frame: int, box: Box) -> Floats:
-        """(painted classes, z, y, x) from all stages but the last, which is cheap to change."""
+        """Return (painted classes, z, y, x) scores from all stages but the last, which is cheap to
+        change.
+        """
         taps = list(map(interpolation, box, self.image.volume_shape, self.shape))
         scores = self.grid_scores(frame, tuple(tap.span for tap in taps))
         for axis, tap in enumerate(taps, 1):
             scores = tap.apply(scores, axis)
         if (missing := self.frame(frame).missing(box)) is not None:
-            background = np.equal(self.record.head.numbers, self.record.background)
+            background = np.equal(self.record.classifier.numbers, self.record.background)
             scores[:, missing] = _CERTAIN * background[:, None]
         return np.ascontiguousarray(scores)
 
     def missing_planes(self, count: int) -> frozenset[tuple[int, int, int]]:
-        """Those of a result of `count` channels: wherever a channel in use was not acquired."""
+        """Return the planes of a `count`-channel result where a used channel was not acquired."""
         places = {(t, z) for t, channel, z in self.image.missing if channel in self.channels}
         return frozenset((t, channel, z) for t, z in places for channel in range(count))
 
     def plan(self, options: RunOptions) -> tuple[list[Tile], int]:
         # Sized on the model's grid, where the memory is spent.
-        most = (_TILES if self.engine.in_cache else _DEVICE_TILES)[self._volumetric]
+        most = (_TILES if self.engine.is_cpu else _DEVICE_TILES)[self._volumetric]
         usual = [
             max(1, min(side, side * own // working))
             for side, own, working in zip(most, self.image.volume_shape, self.shape, strict=True)
         ]
         task = f"Segmenting {self.image.name}"
-        return plan_tiles(self.image, usual, self._bytes_for, options, task, self.engine.in_cache)
+        return plan_tiles(self.image, usual, self._bytes_for, options, task, self.engine.is_cpu)
 
     def _bytes_for(self, tile: Sequence[int]) -> float:
-        """An upper bound on a tile's peak memory, fitted to measurements."""
+        """Return an upper bound on a tile's peak memory, fitted to measurements."""
         context = self.record.context.margin if self.record.context else 0
         ratios = np.divide(self.shape, self.image.volume_shape)
         inner = np.multiply(tile, ratios)
         padded = inner + 2 * np.add(self._margin, context)
         finer = np.prod(np.maximum(1, 1 / ratios))  # both grids are held, so the finer counts
         channels = (10 if self._volumetric else 28) * len(self.record.normalise.levels)
-        if not self.engine.in_cache:
+        if not self.engine.is_cpu:
             table = 0
-        elif isinstance(self.record.head, Stack):
+        elif isinstance(self.record.classifier, SeparableCNN):
             piece = np.minimum(inner, _STACK_PIECES[self._volumetric]) + 2 * np.array(self._margin)
-            table = 16 * len(self.record.head.entry) * np.prod(piece)
+            table = 16 * len(self.record.classifier.entry) * np.prod(piece)
         else:
             table = 8 * self._features.count * math.prod(self._features.piece)
         classes = 16 * len(self.record.classes)
         own = float(finer * (channels * np.prod(padded) + classes * np.prod(inner)) + table)
         return own + (self._blended._bytes_for(tile) if self._blended else 0)
 
-    def frame(self, index: int) -> Frame:
+    def frame(self, index: int) -> NormalisedFrame:
         stage, rescalings = self.record.normalise, self._scale.at(index)
-        return Frame(self.image, index, stage, self.shape, self.channels, rescalings)
+        return NormalisedFrame(self.image, index, stage, self.shape, self.channels, rescalings)
 
     def grid_scores(self, frame: int, region: Box) -> Floats:
-        """The same in a region of the model's own grid."""
+        """Return the scores in a region of the model's own grid."""
         scores = self._own_scores(frame, region)
         if self._blended and self.record.blend:
             weight = np.float32(self.record.blend.weight)
@@ -193,9 +197,9 @@ class Predictor:
         return scores
 
     def _own_scores(self, frame: int, region: Box) -> Floats:
-        """A region too large for a device is halved."""
+        """Score a region, halving it if it is too large for the device."""
         try:
-            return self._revised(frame, region)
+            return self._context_scores(frame, region)
         except self.engine.out_of_memory:
             if max(box_shape(region)) <= _LEAST_SIDE:
                 raise SepviewerError(
@@ -210,11 +214,11 @@ class Predictor:
         )
         return np.concatenate([self._own_scores(frame, half) for half in halves], axis + 1)
 
-    def _revised(self, frame: int, region: Box) -> Floats:
-        engine, context, head = self.engine, self.record.context, self.record.head
-        wide = widened(region, context.margin) if context else region
+    def _context_scores(self, frame: int, region: Box) -> Floats:
+        engine, context, head = self.engine, self.record.context, self.record.classifier
+        wide = expand_box(region, context.margin) if context else region
         inner = outer = mirrored_part(wide, self.shape)
-        if isinstance(head, Stack):
+        if isinstance(head, SeparableCNN):
             outer = (
                 inner[0],
                 *(
@@ -224,7 +228,7 @@ class Predictor:
             )
         block = self.frame(frame).read(outer, self._margin)
         with (
-            contextlib.nullcontext() if engine.in_cache else _AT_ONCE_ON_A_DEVICE,
+            contextlib.nullcontext() if engine.is_cpu else _AT_ONCE_ON_A_DEVICE,
             engine.working(),
         ):
             scores = self._head_scores(list(map(engine.upload, block)), box_shape(outer))
@@ -235,15 +239,17 @@ class Predictor:
                     for s, o in zip(inner, outer, strict=True)
                 ),
             ]
-            if self._reviser:
-                scores = self._reviser([engine.mirror(score, wide, self.shape) for score in scores])
+            if self._context_filter:
+                scores = self._context_filter(
+                    [engine.mirror(score, wide, self.shape) for score in scores]
+                )
             return engine.download(scores)
 
     def _head_scores(self, block: list[Any], shape: tuple[int, ...]) -> Any:
-        engine, head = self.engine, self.record.head
+        engine, head = self.engine, self.record.classifier
         scores = engine.empty((len(head.numbers), *shape))
-        if isinstance(head, Stack):
-            most = (_STACK_PIECES if engine.in_cache else LARGE_PIECES)[self._volumetric]
+        if isinstance(head, SeparableCNN):
+            most = (_STACK_PIECES if engine.is_cpu else LARGE_PIECES)[self._volumetric]
             for piece in split(shape, most, (1, head.grid, head.grid)):
                 wide = tuple(
                     slice(s.start, s.stop + 2 * m) for s, m in zip(piece, self._margin, strict=True)
@@ -257,7 +263,7 @@ class Predictor:
             split(shape, self._features.piece, _MULTIPLES),
         )
         table: Any
-        if not engine.in_cache:
+        if not engine.is_cpu:
             table = self._features.new_table(math.prod(box_shape(pieces[0])))
         elif (table := getattr(self._per_thread, "table", None)) is None:
             table = self._per_thread.table = self._features.new_table(

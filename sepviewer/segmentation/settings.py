@@ -7,23 +7,23 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sepviewer.banks.library import builtin_bank, voxel_steps
-from sepviewer.banks.separation import SeparateSettings, as_dense, settled
+from sepviewer.banks.separation import SeparateSettings, as_dense, separate_cached
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.data.bank import FilterBank, Separation
+from sepviewer.data.bank import CPFactors, FilterBank
 from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.features import (
     DenseResponses,
     FeatureStage,
-    Flux,
     Invariants,
+    OrientedFlux,
     Resample,
     Responses,
     Texture,
 )
 from sepviewer.data.image import Image, PixelClass
 from sepviewer.execution.progress import Progress
-from sepviewer.kernels.flips import POSES
+from sepviewer.kernels.flips import FLIPS
 
 FEATURES = ("full", "combined", "invariants", "separable", "reconstructed", "dense", "oof")
 HEADS = ("network", "forest", "logistic")
@@ -59,7 +59,7 @@ class TrainSettings:
     training images were denoised, and then in the same way.
     """
 
-    bank: FilterBank | Separation | None = None
+    bank: FilterBank | CPFactors | None = None
     separation: SeparateSettings = field(default_factory=SeparateSettings)
     channels: Sequence[int] | None = None
     structure_size: float | None = None
@@ -90,12 +90,12 @@ class TrainSettings:
             object.__setattr__(self, "denoise", Denoise() if self.denoise else None)
         if self.channels is not None:
             object.__setattr__(self, "channels", tuple(np.ravel(self.channels).tolist()))
-        if not isinstance(self.bank, FilterBank | Separation | None):
+        if not isinstance(self.bank, FilterBank | CPFactors | None):
             object.__setattr__(self, "bank", FilterBank(self.bank))
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FeatureSpec:
     """How pixels become features. Equal recipes give equal features, so one can key a cache.
 
     `steps` are the sides of a voxel after resampling. `source` is the bank as it was given.
@@ -105,13 +105,13 @@ class Recipe:
     steps: tuple[float, ...]
     features: str
     directional: bool
-    source: FilterBank | Separation | None
-    bank: Separation | None
+    source: FilterBank | CPFactors | None
+    bank: CPFactors | None
 
     @property
     def stages(self) -> tuple[FeatureStage, ...]:
         if self.features == "oof":
-            return (Flux(_FLUX_RADII, self.steps),)
+            return (OrientedFlux(_FLUX_RADII, self.steps),)
         if self.features == "dense" and self.source:
             return (DenseResponses(_unit_peak(as_dense(self.source).filters)),)
         texture = Texture(_TEXTURE_SCALES, _TEXTURE_POOLS, self.directional)
@@ -123,15 +123,17 @@ class Recipe:
         return (Responses(self.bank.factors), *invariants * (self.features == "combined"))
 
     @property
-    def poses(self) -> range:
-        """Those of `core.poses` that an example may be seen in."""
+    def flips(self) -> range:
+        """Those of `kernels.flips` that an example may be seen in."""
         sizes = self.source.size if self.source else (1, 1)
         square = self.steps[-1] == self.steps[-2] and sizes[-1] // 2 == sizes[-2] // 2
-        return range(1 if self.directional else POSES if square else POSES // 2)
+        return range(1 if self.directional else FLIPS if square else FLIPS // 2)
 
 
-def make_recipe(image: Image, settings: TrainSettings, width: float, progress: Progress) -> Recipe:
-    """The recipe for images like this one, whose structures are `width` pixels wide."""
+def make_feature_spec(
+    image: Image, settings: TrainSettings, width: float, progress: Progress
+) -> FeatureSpec:
+    """Return the spec for images like this one, whose structures are `width` pixels wide."""
     steps = feature_steps(image, settings)
     shrink = min(MOST_SHRINK, max(1.0, width / NATIVE_SIZE))
     # An axis is shrunk only as far as its voxels are finer than the shrunken pixels.
@@ -145,13 +147,13 @@ def make_recipe(image: Image, settings: TrainSettings, width: float, progress: P
             why = "a single slice" if image.volume_shape[0] == 1 else "filtered slice by slice"
             raise SepviewerError(f"The bank is 3D, but {image.name} is {why}; use a 2D bank.")
         if settings.features != "dense":
-            bank = settled(source, settings.separation, progress)
+            bank = separate_cached(source, settings.separation, progress)
     resample = Resample(image.spacing, (z, y, x))
-    return Recipe(resample, steps, settings.features, settings.directional, source, bank)
+    return FeatureSpec(resample, steps, settings.features, settings.directional, source, bank)
 
 
 def feature_steps(image: Image, settings: TrainSettings) -> tuple[float, ...]:
-    """`voxel_steps`, unless the settings, or a 3D bank, say how many dimensions to use."""
+    """Return `voxel_steps`, unless the settings, or a 3D bank, say how many dimensions to use."""
     by_bank = 3 if settings.bank and len(settings.bank.size) == 3 else None
     return voxel_steps(image, settings.dimensions or by_bank)
 

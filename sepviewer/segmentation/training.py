@@ -11,7 +11,7 @@ import numpy as np
 
 from sepviewer.banks.separation import SeparateSettings
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.data.classifiers import Context, Decide, Pixelwise
+from sepviewer.data.classifiers import ClassBias, Context, PixelClassifier
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.features import Normalise, Resample
 from sepviewer.data.image import MAX_CHANNELS, Image, PixelClass, as_images
@@ -22,12 +22,17 @@ from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles, thread_count
 from sepviewer.images.channels import match_channels, own_names
 from sepviewer.images.labels import labels_as_strokes, one_each
-from sepviewer.images.normalised import Frame, working_shape
+from sepviewer.images.normalised import NormalisedFrame, working_shape
 from sepviewer.images.sampling import sampled_frames
 from sepviewer.segmentation import training_samples
 from sepviewer.segmentation.core import classifiers, gains, mlp, scale_selection
 from sepviewer.segmentation.core.class_balance import shifts_from_masks, shifts_from_strokes
-from sepviewer.segmentation.core.context import Reviser, fit_context, revised, untrained_context
+from sepviewer.segmentation.core.context import (
+    ContextFilter,
+    apply_context,
+    fit_context,
+    untrained_context,
+)
 from sepviewer.segmentation.core.features import Features
 from sepviewer.segmentation.core.scoring import scorer_for
 from sepviewer.segmentation.intensity_scale import ImageScale
@@ -35,9 +40,9 @@ from sepviewer.segmentation.model import Model
 from sepviewer.segmentation.prediction import ImageCache
 from sepviewer.segmentation.settings import (
     NATIVE_SIZE,
-    Recipe,
+    FeatureSpec,
     TrainSettings,
-    make_recipe,
+    make_feature_spec,
     pixel_size,
 )
 from sepviewer.segmentation.training_intensity import (
@@ -45,7 +50,7 @@ from sepviewer.segmentation.training_intensity import (
     TrainingImage,
     training_levels,
 )
-from sepviewer.segmentation.training_samples import PaintedCell, Patch
+from sepviewer.segmentation.training_samples import PaintedTile, Patch
 
 Value = TypeVar("Value")
 
@@ -103,7 +108,7 @@ class Trainer:
         progress: Progress | None = None,
     ) -> Model:
         _check_classes({number for entry in strokes for number in entry.counts})
-        pairs = [pair for pair in zip(images, strokes, strict=True) if pair[1].cells]
+        pairs = [pair for pair in zip(images, strokes, strict=True) if pair[1].blocks]
         with self._lock:
             self._used = set()
             model = _Training(pairs, settings, threads, progress or Progress(), self).run()
@@ -136,8 +141,8 @@ class _Training:
         self._background = settings.background or min(n for s in self._strokes for n in s.counts)
         self._settings, self._threads, self._progress = settings, thread_count(threads), progress
         self._stats, self._remembered = trainer.cache.stats, trainer.remembered
-        self._cells = training_samples.choose_cells(self._strokes, settings.seed)
-        self._moments = sorted({(cell.image, cell.corner[0]) for cell in self._cells})
+        self._cells = training_samples.choose_tiles(self._strokes, settings.seed)
+        self._moments = sorted({(tile.image, tile.corner[0]) for tile in self._cells})
         # The first calibrated image sets the voxel size; those with none are taken to share it.
         self._reference = next((i for i in self._images if any(i.spacing)), self._images[0])
 
@@ -145,23 +150,23 @@ class _Training:
         settings, normalise = self._settings, self._normalise()
         width = (settings.structure_size or 0) / pixel_size(self._reference)
         width = width or self._automatic_width(normalise)
-        recipe = make_recipe(self._reference, settings, width, self._progress.part(0, 0))
-        stages, channels = recipe.stages, len(normalise.levels)
+        spec = make_feature_spec(self._reference, settings, width, self._progress.part(0, 0))
+        stages, channels = spec.stages, len(normalise.levels)
         features = Features(stages, channels)
         if features.count > MAX_FEATURES:
             raise SepviewerError(
                 f"These channels and filters make {features.count} features, and the limit is "
                 f"{MAX_FEATURES}. Lower the rank, or choose fewer channels."
             )
-        shapes = [working_shape(i, recipe.resample, features.margin[0] > 0) for i in self._images]
+        shapes = [working_shape(i, spec.resample, features.margin[0] > 0) for i in self._images]
         frames = self._frames(normalise, shapes)
 
-        def examples_of(cell: PaintedCell) -> training_samples.Examples:
-            frame = frames[cell.image, cell.corner[0]]
+        def examples_of(tile: PaintedTile) -> training_samples.TrainingSamples:
+            frame = frames[tile.image, tile.corner[0]]
             make = partial(
-                training_samples.cell_examples, cell, frame, features, recipe.poses, settings.seed
+                training_samples.tile_samples, tile, frame, features, spec.flips, settings.seed
             )
-            return self._remembered((recipe, frame.key, cell.key, cell.views, settings.seed), make)
+            return self._remembered((spec, frame.key, tile.key, tile.views, settings.seed), make)
 
         parts = run_tiles(examples_of, self._cells, self._threads, self._progress.part(0, 0.55))
         rows = np.concatenate([part.rows for part in parts])
@@ -177,10 +182,10 @@ class _Training:
         if (background := self._background) not in numbers:
             raise SepviewerError(f"The background, class {background}, has no strokes.")
 
-        flat, seed = self._remembered(recipe, features.of_ones), settings.seed
+        flat, seed = self._remembered(spec, features.of_ones), settings.seed
         if settings.channels is None and channels > 1:
-            table = gains.relit(
-                flat, gains.Lighting.of(normalise), seed, rows, gains.LEAST_GAINS[0]
+            table = gains.jitter_features(
+                flat, gains.IntensityJitter.of(normalise), seed, rows, gains.LEAST_GAINS[0]
             )
             kept = mlp.useful_channels(table, numbers, weights, features.scales, channels, seed)
             rows = rows.reshape(len(rows), channels, -1).take(kept, axis=1).reshape(len(rows), -1)
@@ -192,36 +197,36 @@ class _Training:
                 for own in self._inputs
             ]
             features, frames = Features(stages, len(kept)), self._frames(normalise, shapes)
-        lighting = gains.Lighting.of(normalise)
+        jitter = gains.IntensityJitter.of(normalise)
         choices = gains.LEAST_GAINS[settings.same_scale :]
         least, weights = gains.allowed_gains(
             rows,
             numbers,
             weights,
             features.scales,
-            partial(gains.relit, flat, lighting, seed),
+            partial(gains.jitter_features, flat, jitter, seed),
             choices,
             seed,
         )
         normalise = dataclasses.replace(normalise, least_gain=least)
-        lit = gains.relit(flat, lighting, seed, rows, least), numbers, weights
-        rows, numbers, weights = gains.with_empty_fields(flat, lighting, seed, lit, background)
+        lit = gains.jitter_features(flat, jitter, seed, rows, least), numbers, weights
+        rows, numbers, weights = gains.with_empty_fields(flat, jitter, seed, lit, background)
         for done, head in enumerate(self._fits(rows, numbers, weights, features.scales), 1):  # noqa: B007
             self._progress(0.55 + 0.035 * done)
 
         context = None
         if settings.features in ("full", "combined", "invariants"):
             context = untrained_context(
-                recipe.bank, len(head.numbers), head.numbers.index(background)
+                spec.bank, len(head.numbers), head.numbers.index(background)
             )
-        last = self._last_stages(head, context, background, recipe, frames, features)
+        last = self._last_stages(head, context, background, spec, frames, features)
         named = {entry.number: entry for entry in settings.classes}
         listed = named.keys() | head.numbers if named else _filled_in(head.numbers)
         classes = tuple(named.get(n) or PixelClass.numbered(n) for n in sorted(listed))
         all_stages = (
             *filter(None, [self._denoise]),
             normalise,
-            recipe.resample,
+            spec.resample,
             *stages,
             head,
             *last,
@@ -240,46 +245,46 @@ class _Training:
             lambda view: self._stats.of(*view), views, self._threads, self._progress.part(0, 0)
         )
 
-        def pixels_of(cell: PaintedCell) -> PaintedPixels:
-            own = self._inputs[cell.image]
-            key = "pixels", cell.image, own.seen, own.channels, cell.key
-            return self._remembered(key, partial(PaintedPixels.of, cell, own))
+        def pixels_of(tile: PaintedTile) -> PaintedPixels:
+            own = self._inputs[tile.image]
+            key = "pixels", tile.image, own.seen, own.channels, tile.key
+            return self._remembered(key, partial(PaintedPixels.of, tile, own))
 
         numbers = sorted({number for entry in self._strokes for number in entry.counts})
-        cells = training_samples.some_cells(self._cells, numbers, _CELLS_FOR_LEVELS)
-        painted = run_tiles(pixels_of, cells, self._threads, self._progress.part(0, 0))
+        tiles = training_samples.some_tiles(self._cells, numbers, _CELLS_FOR_LEVELS)
+        painted = run_tiles(pixels_of, tiles, self._threads, self._progress.part(0, 0))
         return training_levels(
             self._inputs, painted, self._background, self._settings.same_scale, self._stats
         )
 
     def _frames(
         self, normalise: Normalise, shapes: Sequence[tuple[int, ...]]
-    ) -> dict[tuple[int, int], Frame]:
+    ) -> dict[tuple[int, int], NormalisedFrame]:
         inputs = self._inputs
         scales = [ImageScale(own.given, own.channels, normalise, self._stats) for own in inputs]
         return {
-            (i, t): Frame(
+            (i, t): NormalisedFrame(
                 inputs[i].seen, t, normalise, shapes[i], inputs[i].channels, scales[i].at(t)
             )
             for i, t in self._moments
         }
 
     def _automatic_width(self, normalise: Normalise) -> float:
-        """The width of the narrowest painted structure, in the reference image's pixels."""
+        """Return the width of the narrowest painted structure, in the reference image's pixels."""
         plain = Resample(self._reference.spacing)
         frames = self._frames(normalise, [working_shape(i, plain, False) for i in self._images])
         painted = sorted({number for entry in self._strokes for number in entry.counts})
         widths = []
         for number in set(painted) - {self._background}:
 
-            def contrasts_of(cell: PaintedCell, number: int = number) -> Array:
-                frame = frames[cell.image, cell.corner[0]]
-                make = partial(training_samples.cell_contrasts, cell, frame, number)
-                return self._remembered(("width", frame.key, cell.key, number), make)
+            def contrasts_of(tile: PaintedTile, number: int = number) -> Array:
+                frame = frames[tile.image, tile.corner[0]]
+                make = partial(training_samples.tile_contrasts, tile, frame, number)
+                return self._remembered(("width", frame.key, tile.key, number), make)
 
-            cells = training_samples.some_cells(self._cells, [number], _CELLS_FOR_WIDTH)
-            found = run_tiles(contrasts_of, cells, self._threads, self._progress.part(0, 0))
-            widths.append(scale_selection.typical_width(np.concatenate(found, axis=-1)))
+            tiles = training_samples.some_tiles(self._cells, [number], _CELLS_FOR_WIDTH)
+            contrasts = run_tiles(contrasts_of, tiles, self._threads, self._progress.part(0, 0))
+            widths.append(scale_selection.typical_width(np.concatenate(contrasts, axis=-1)))
             if widths[-1] < 3 * NATIVE_SIZE:
                 return 1.0
         # Half of what the width allows, since shrinking too far costs more than too little.
@@ -287,31 +292,33 @@ class _Training:
 
     def _fits(
         self, rows: Floats, numbers: Array, weights: Array, scales: Floats
-    ) -> Iterator[Pixelwise]:
+    ) -> Iterator[PixelClassifier]:
         seed = self._settings.seed
         if self._settings.head == "forest":
             return classifiers.fit_forest(rows, numbers, weights, seed, self._threads)
         if self._settings.head == "logistic":
             return classifiers.fit_logistic(rows, numbers, weights, seed)
-        return mlp.fit_network(rows, numbers, weights, scales, seed)
+        return mlp.fit_mlp(rows, numbers, weights, scales, seed)
 
     def _last_stages(
         self,
-        head: Pixelwise,
+        head: PixelClassifier,
         context: Context | None,
         background: int,
-        recipe: Recipe,
-        frames: dict[tuple[int, int], Frame],
+        spec: FeatureSpec,
+        frames: dict[tuple[int, int], NormalisedFrame],
         features: Features,
-    ) -> tuple[Context | Decide, ...]:
+    ) -> tuple[Context | ClassBias, ...]:
         """Fit the context on patches around strokes, and the shifts on patches from anywhere."""
         margin, count = context.margin if context else (0, 0, 0), len(head.numbers)
-        scorer, reviser = scorer_for(head), context and Reviser(context)
+        scorer, reviser = scorer_for(head), context and ContextFilter(context)
 
-        def terms_of(place: tuple[Frame, Hashable, Callable[[], Any]]) -> tuple[Floats, Array]:
+        def terms_of(
+            place: tuple[NormalisedFrame, Hashable, Callable[[], Any]],
+        ) -> tuple[Floats, Array]:
             frame, key, locate = place
             patch: Patch = self._remembered(
-                (recipe, frame.key, key, margin),
+                (spec, frame.key, key, margin),
                 lambda: training_samples.patch_around(frame, features, margin, *locate()),
             )
             scores = scorer(patch.table, math.prod(patch.shape)).reshape(count, *patch.shape)
@@ -319,18 +326,20 @@ class _Training:
             return terms.reshape(*terms.shape[:2], -1)[..., patch.places], patch.numbers
 
         most = training_samples.most_patches(features)
-        cells = training_samples.some_cells(self._cells, head.numbers, max(2, 2 * most // count))
+        tiles = training_samples.some_tiles(self._cells, head.numbers, max(2, 2 * most // count))
         painted = [
-            (frame, cell.key, partial(training_samples.painted_points, cell, frame))
-            for cell in cells
-            for frame in [frames[cell.image, cell.corner[0]]]
+            (frame, tile.key, partial(training_samples.painted_points, tile, frame))
+            for tile in tiles
+            for frame in [frames[tile.image, tile.corner[0]]]
         ]
         fully = training_samples.fully_labelled(self._strokes)
         anywhere = training_samples.random_places(
             list(frames.values()), most * (not fully), self._settings.seed
         )
-        found = run_tiles(terms_of, painted + anywhere, self._threads, self._progress.part(0.9, 1))
-        terms, numbers = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
+        results = run_tiles(
+            terms_of, painted + anywhere, self._threads, self._progress.part(0.9, 1)
+        )
+        terms, numbers = (np.concatenate(part, axis=-1) for part in zip(*results, strict=True))
         labelled = np.flatnonzero(np.isin(numbers, head.numbers))
         targets, bias, scores = (
             np.searchsorted(head.numbers, numbers[labelled]),
@@ -341,7 +350,7 @@ class _Training:
             few = labelled[:: -(-len(labelled) // _PIXELS_FOR_CONTEXT)]
             fit_to = np.searchsorted(head.numbers, numbers[few])
             context, bias = fit_context(context, terms[..., few], fit_to)
-            scores = revised(context, terms) + bias[:, None]
+            scores = apply_context(context, terms) + bias[:, None]
         if fully:
             counts = [sum(entry.counts.get(n, 0) for entry in self._strokes) for n in head.numbers]
             shift = bias + shifts_from_masks(np.array(counts))
@@ -352,25 +361,28 @@ class _Training:
                 scores[:, numbers == 0],
                 head.numbers.index(background),
             )
-        decide = Decide(tuple(shift.tolist()), (0.0,) * count)
+        decide = ClassBias(tuple(shift.tolist()), (0.0,) * count)
         return (context, decide) if context else (decide,)
 
 
 def _filled_in(numbers: tuple[int, ...]) -> Sequence[int]:
-    """Skipped numbers are unpainted classes, unless the numbers are grey levels such as 255."""
+    """Add the classes that were not painted.
+
+    Skipped numbers are unpainted classes, unless the numbers are grey levels such as 255.
+    """
     return range(1, numbers[-1] + 1) if numbers[-1] <= 16 else numbers
 
 
 def _check_classes(numbers: set[int]) -> None:
     if len(numbers) < 2:
-        found = f"Only class {min(numbers)} is painted" if numbers else "Nothing is painted"
-        raise SepviewerError(f"{found}. Paint at least two classes: a structure and background.")
+        fault = f"Only class {min(numbers)} is painted" if numbers else "Nothing is painted"
+        raise SepviewerError(f"{fault}. Paint at least two classes: a structure and background.")
 
 
 def _shared_channels(
     images: Sequence[Image], settings: TrainSettings
 ) -> tuple[tuple[str, ...], list[tuple[int, ...]]]:
-    """The model's channel names, and where each image has the channels to train on.
+    """Return the model's channel names, and where each image has the channels to train on.
 
     Channels are counted as in the first image, or in the first that names them.
     """

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from sepviewer.data.arrays import Array
-from sepviewer.data.features import ChannelLevels, Normalise
+from sepviewer.data.features import Normalise, TrainingIntensity
 from sepviewer.data.image import Image
 from sepviewer.images.sampling import IntensityStatsCache
 from sepviewer.images.view import is_colour_picture
 from sepviewer.kernels import normalisation
 from sepviewer.segmentation.intensity_scale import ChannelHistory, ImageScale
-from sepviewer.segmentation.training_samples import PaintedCell
+from sepviewer.segmentation.training_samples import PaintedTile
 
 _QUIETEST = 0.005  # noise, as a share of the scale, is never assumed to be below this
 _LONE_SHARE = 0.03  # a brush of five pixels around a lone one paints about one in twenty
@@ -31,7 +31,7 @@ class TrainingImage:
 
 @dataclass(frozen=True, eq=False)
 class PaintedPixels:
-    """A (channels, y, x) box around a cell's strokes, and the class numbers over it."""
+    """A (channels, y, x) box around a tile's strokes, and the class numbers over it."""
 
     image: int
     frame: int
@@ -39,14 +39,14 @@ class PaintedPixels:
     numbers: Array
 
     @classmethod
-    def of(cls, cell: PaintedCell, image: TrainingImage) -> "PaintedPixels":
-        frame, z, top, left = cell.corner
-        rows, columns = np.nonzero(cell.numbers)
+    def of(cls, tile: PaintedTile, image: TrainingImage) -> "PaintedPixels":
+        frame, z, top, left = tile.corner
+        rows, columns = np.nonzero(tile.numbers)
         y, x = (slice(max(0, at.min() - 1), at.max() + 2) for at in (rows, columns))
         box = slice(top + y.start, top + y.stop), slice(left + x.start, left + x.stop)
         values = np.array([image.seen.data[frame, c, z, *box] for c in image.channels], np.float64)
-        numbers = np.pad(cell.numbers, (0, 1))[y, x][: values.shape[1], : values.shape[2]]
-        return cls(cell.image, frame, values, numbers * np.isfinite(values).all(axis=0))
+        numbers = np.pad(tile.numbers, (0, 1))[y, x][: values.shape[1], : values.shape[2]]
+        return cls(tile.image, frame, values, numbers * np.isfinite(values).all(axis=0))
 
 
 def training_levels(
@@ -75,7 +75,7 @@ def training_levels(
         history = ChannelHistory(first.given, channel, bool(bright), cache)
         level, noise, _, signal = cache.of(first.seen, frame, channel).side(bool(bright))
         unit = signal or 4 * noise or abs(level) or 1.0
-        rough.append(ChannelLevels(channel, level, unit, 0.0, 1.0, history.background))
+        rough.append(TrainingIntensity(channel, level, unit, 0.0, 1.0, history.background))
     stage = Normalise(tuple(rough), same_scale, is_colour_picture(first.given))
 
     scales = {
@@ -107,8 +107,8 @@ def training_levels(
     return dataclasses.replace(stage, levels=tuple(fitted), despeckle=not wanted)
 
 
-def _lone(contrasts: Array, fitted: Sequence[ChannelLevels]) -> Array:
-    """Where a channel has what would be taken for a hot pixel."""
+def _lone(contrasts: Array, fitted: Sequence[TrainingIntensity]) -> Array:
+    """Return where a channel has what would be taken for a hot pixel."""
     lone = np.zeros(contrasts.shape[1:], bool)
     for plane, entry in zip(contrasts, fitted, strict=True):
         volume = (plane[None] / entry.scale).astype(np.float32)

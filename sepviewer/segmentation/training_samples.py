@@ -13,16 +13,16 @@ import numpy as np
 from sepviewer.data.arrays import Array, Box, Floats, box_shape, whole
 from sepviewer.data.features import Margin
 from sepviewer.data.image import MAX_CLASS
-from sepviewer.data.strokes import CELL, Corner, Strokes
-from sepviewer.images.normalised import Frame
-from sepviewer.kernels.flips import POSES, posed
-from sepviewer.kernels.padding import widened
+from sepviewer.data.strokes import BLOCK, Corner, Strokes
+from sepviewer.images.normalised import NormalisedFrame
+from sepviewer.kernels.flips import FLIPS, flipped
+from sepviewer.kernels.padding import expand_box
 from sepviewer.kernels.resampling import nearest
 from sepviewer.segmentation.core.features import Features
 from sepviewer.segmentation.core.scale_selection import contrast_by_width
 
 _MOST_VIEWS = 1536  # bounds the time and memory of training, however much is labelled
-_PER_CLASS = 64  # pixels of a class taken from one view of a cell
+_PER_CLASS = 64  # pixels of a class taken from one view of a tile
 _MORE_NOISE, _LEAST_NOISE = 2.5, 0.005  # added to half the views: up to this times the image's own
 _MOST_PATCHES, _PATCH_FEATURES = 32, 4000
 _MASK_COVER = 0.7
@@ -32,8 +32,8 @@ _EVEN_STEPS = np.array([0.618034, 0.754878, 0.569840])  # a low-discrepancy sequ
 
 
 @dataclass(frozen=True, eq=False)
-class PaintedCell:
-    """A cell of one image's strokes, to be seen in `views` poses; it stands for `weight` cells."""
+class PaintedTile:
+    """A tile of one image's strokes, to be seen in `views` flips; it stands for `weight` tiles."""
 
     image: int
     corner: Corner
@@ -51,7 +51,7 @@ class PaintedCell:
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class TrainingSamples:
     """Features as (pixels, features), with each pixel's class and the pixels it stands for."""
 
     rows: Floats
@@ -59,47 +59,51 @@ class Examples:
     weights: Array
 
 
-def choose_cells(strokes: Sequence[Strokes], seed: int) -> list[PaintedCell]:
-    """Take every painted cell or, when there are too many, a sample that holds every class."""
-    cells = [(i, key, s.cells[key]) for i, s in enumerate(strokes) for key in sorted(s.cells)]
-    if len(cells) <= _MOST_VIEWS:
-        views = min(POSES, 2 ** int(math.log2(_MOST_VIEWS / len(cells))))
-        return [PaintedCell(*cell, views, 1.0) for cell in cells]
-    holds = np.array([np.bincount(c.ravel(), minlength=MAX_CLASS + 1)[1:] > 0 for *_, c in cells])
+def choose_tiles(strokes: Sequence[Strokes], seed: int) -> list[PaintedTile]:
+    """Take every painted tile or, when there are too many, a sample that holds every class."""
+    tiles = [(i, key, s.blocks[key]) for i, s in enumerate(strokes) for key in sorted(s.blocks)]
+    if len(tiles) <= _MOST_VIEWS:
+        views = min(FLIPS, 2 ** int(math.log2(_MOST_VIEWS / len(tiles))))
+        return [PaintedTile(*tile, views, 1.0) for tile in tiles]
+    holds = np.array([np.bincount(c.ravel(), minlength=MAX_CLASS + 1)[1:] > 0 for *_, c in tiles])
     holds = holds[:, holds.any(axis=0)]
     chance = (holds * np.minimum(1, _MOST_VIEWS / holds.shape[1] / holds.sum(axis=0))).max(axis=1)
-    taken = np.flatnonzero(np.random.default_rng(seed).random(len(cells)) < chance)
-    return [PaintedCell(*cells[index], 1, 1 / chance[index]) for index in taken]
+    taken = np.flatnonzero(np.random.default_rng(seed).random(len(tiles)) < chance)
+    return [PaintedTile(*tiles[index], 1, 1 / chance[index]) for index in taken]
 
 
 def fully_labelled(strokes: Sequence[Strokes]) -> bool:
-    """Whether these are masks, which fill the cells that they touch, rather than strokes."""
+    """Return whether these are masks, which fill the tiles that they touch, rather than strokes."""
     labelled = sum(sum(entry.counts.values()) for entry in strokes)
     areas = (
-        min(CELL, s.shape[2] - y) * min(CELL, s.shape[3] - x)
+        min(BLOCK, s.shape[2] - y) * min(BLOCK, s.shape[3] - x)
         for s in strokes
-        for *_, y, x in s.cells
+        for *_, y, x in s.blocks
     )
     return labelled > _MASK_COVER * sum(areas)
 
 
-def some_cells(cells: list[PaintedCell], numbers: Sequence[int], most: int) -> list[PaintedCell]:
-    """Up to `most` cells for each class, chosen by place so that painting seldom changes them."""
-    ranked = sorted(cells, key=lambda cell: hash((cell.image, *cell.corner)))
-    chosen = ([cell for cell in ranked if number in cell.classes][:most] for number in numbers)
+def some_tiles(tiles: list[PaintedTile], numbers: Sequence[int], most: int) -> list[PaintedTile]:
+    """Return up to `most` tiles for each class, chosen by place so that painting seldom changes
+    them.
+    """
+    ranked = sorted(tiles, key=lambda tile: hash((tile.image, *tile.corner)))
+    chosen = ([tile for tile in ranked if number in tile.classes][:most] for number in numbers)
     return list(dict.fromkeys(itertools.chain(*chosen)))
 
 
 def most_patches(features: Features) -> int:
-    """As many as are worth having, or as fit in the memory set aside for them."""
+    """Return as many patches as are worth having, or as fit in the memory set aside for them."""
     return int(np.clip(_PATCH_FEATURES // features.count, 4, _MOST_PATCHES))
 
 
 def random_places(
-    frames: Sequence[Frame], count: int, seed: int
-) -> list[tuple[Frame, Hashable, Callable[[], Any]]]:
-    """Small boxes from all over these frames, each with a key and the arguments of its patch."""
-    places: list[tuple[Frame, Hashable, Callable[[], Any]]] = []
+    frames: Sequence[NormalisedFrame], count: int, seed: int
+) -> list[tuple[NormalisedFrame, Hashable, Callable[[], Any]]]:
+    """Return small boxes from all over these frames, each with a key and the arguments of its
+    patch.
+    """
+    places: list[tuple[NormalisedFrame, Hashable, Callable[[], Any]]] = []
     shifts = np.random.default_rng(seed).random((len(frames), 3))
     for index in range(count):
         turn, which = divmod(index, len(frames))
@@ -113,9 +117,11 @@ def random_places(
     return places
 
 
-def cell_contrasts(cell: PaintedCell, frame: Frame, number: int) -> Array:
-    """(channels, widths, points) for a cell's pixels of one class: see `core.sizing`."""
-    box, places, numbers = painted_points(cell, frame)
+def tile_contrasts(tile: PaintedTile, frame: NormalisedFrame, number: int) -> Array:
+    """Return (channels, widths, points) contrasts for a tile's pixels of one class: see
+    `scale_selection`.
+    """
+    box, places, numbers = painted_points(tile, frame)
     points = np.column_stack(np.unravel_index(places[numbers == number], box_shape(box)[1:]))
     planes = frame.read(box, (0, _WIDTH_REACH, _WIDTH_REACH))
     return np.array([contrast_by_width(plane[0], points + _WIDTH_REACH) for plane in planes])
@@ -131,13 +137,14 @@ class Patch:
     numbers: Array
 
 
-def painted_points(cell: PaintedCell, frame: Frame) -> tuple[Box, Array, Array]:
-    """The box around a cell's strokes on the frame's grid, their flat indices in it, and classes.
+def painted_points(tile: PaintedTile, frame: NormalisedFrame) -> tuple[Box, Array, Array]:
+    """Return the box around a tile's strokes on the frame's grid, their flat indices in it, and
+    classes.
 
     Pixels with no value are left out.
     """
-    painted = np.argwhere(cell.numbers[None]) + cell.corner[1:]
-    numbers = cell.numbers[cell.numbers > 0]
+    painted = np.argwhere(tile.numbers[None]) + tile.corner[1:]
+    numbers = tile.numbers[tile.numbers > 0]
     first = painted.min(axis=0)
     missing = frame.missing(_bounds(painted))
     present = slice(None) if missing is None else ~missing[tuple((painted - first).T)]
@@ -148,25 +155,30 @@ def painted_points(cell: PaintedCell, frame: Frame) -> tuple[Box, Array, Array]:
 
 
 def patch_around(
-    frame: Frame, features: Features, margin: Margin, box: Box, places: Array, numbers: Array
+    frame: NormalisedFrame,
+    features: Features,
+    margin: Margin,
+    box: Box,
+    places: Array,
+    numbers: Array,
 ) -> Patch:
-    shape = box_shape(widened(box, margin))
-    block = frame.read(widened(box, margin), features.margin)
+    shape = box_shape(expand_box(box, margin))
+    block = frame.read(expand_box(box, margin), features.margin)
     table = features.new_table(math.prod(shape))
     filled = features.fill(features.prepare(block), whole(shape), table)
     return Patch(filled.copy(), shape, places, numbers)
 
 
-def cell_examples(
-    cell: PaintedCell, frame: Frame, features: Features, poses: Sequence[int], seed: int
-) -> Examples:
-    """Features of a cell's painted pixels, seen in `poses`, and with more noise.
+def tile_samples(
+    tile: PaintedTile, frame: NormalisedFrame, features: Features, flips: Sequence[int], seed: int
+) -> TrainingSamples:
+    """Return features of a tile's painted pixels, seen in `flips`, and with more noise.
 
-    The result depends on this cell alone, so it can be kept while other cells are painted.
+    The result depends on this tile alone, so it can be kept while other tiles are painted.
     """
-    box, places, numbers = painted_points(cell, frame)
+    box, places, numbers = painted_points(tile, frame)
     if not len(numbers):
-        return Examples(np.empty((0, features.count), np.float32), numbers, np.empty(0))
+        return TrainingSamples(np.empty((0, features.count), np.float32), numbers, np.empty(0))
     shape = box_shape(box)
     block = np.array(frame.read(box, features.margin))
     table = features.new_table(math.prod(shape))
@@ -175,20 +187,20 @@ def cell_examples(
         [np.full(min(len(m), _PER_CLASS), max(1, len(m) / _PER_CLASS)) for m in members]
     )
 
-    rng = np.random.default_rng([seed, *cell.corner])
+    rng = np.random.default_rng([seed, *tile.corner])
     rows, classes = [], []
-    for pose in np.resize(rng.permutation(poses), cell.views).tolist():
+    for flip in np.resize(rng.permutation(flips), tile.views).tolist():
         # Posing the pixels' indices along with the block says where each one went.
-        order = posed(np.arange(math.prod(shape)).reshape(shape), pose, True)
+        order = flipped(np.arange(math.prod(shape)).reshape(shape), flip, True)
         moved = np.empty(order.size, np.int64)
         moved[order.ravel()] = np.arange(order.size)
-        view = _noisier(posed(block, pose, True), frame.noise, rng)
+        view = _noisier(flipped(block, flip, True), frame.noise, rng)
         filled = features.fill(features.prepare(view), whole(order.shape), table)
         chosen = np.concatenate([rng.permutation(m)[:_PER_CLASS] for m in members])
         rows.append(filled.T[moved[places[chosen]]])
         classes.append(numbers[chosen])
-    weights = np.tile(shares / cell.views, cell.views)
-    return Examples(np.concatenate(rows), np.concatenate(classes), weights)
+    weights = np.tile(shares / tile.views, tile.views)
+    return TrainingSamples(np.concatenate(rows), np.concatenate(classes), weights)
 
 
 def _bounds(points: Array) -> Box:
@@ -209,5 +221,8 @@ def _noisier(block: Floats, own_noise: Sequence[float], rng: np.random.Generator
 
 @functools.lru_cache(maxsize=8)
 def _white_noise(bits: int) -> Floats:
-    """Drawing fresh noise for every view would take longer than filtering it."""
+    """Return a cached stretch of noise.
+
+    Drawing fresh noise for every view would take longer than filtering it.
+    """
     return np.random.default_rng(bits).standard_normal(2**bits, np.float32)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sepviewer as sv
-from sepviewer.banks.core.generators import standardised
+from sepviewer.banks.core.generators import standardise
 
 FILTERS = np.random.default_rng(0).standard_normal((20, 5, 5)).astype("f4")
 TEXT = "1.5 -2 3\n4 5e-1 6\n\n7 8 9\n0 1 2.25\n"
@@ -120,7 +120,7 @@ def test_generated_filters_have_zero_mean_and_unit_norm(kind, size):
 
 
 def test_the_leung_malik_generator_equals_the_published_bank(data):
-    published = standardised(sv.read_bank(data / "banks/leung_malik.txt").filters)
+    published = standardise(sv.read_bank(data / "banks/leung_malik.txt").filters)
     matches = np.sum(published * sv.generate_bank("leung-malik").filters, axis=(1, 2))
     assert abs(matches).min() > 0.999
 

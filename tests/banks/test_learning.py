@@ -7,13 +7,13 @@ from sklearn.linear_model import Lasso
 import sepviewer as sv
 from sepviewer.banks.core import sparse_coding
 from sepviewer.banks.core.dictionary_learning import similarity
-from sepviewer.banks.core.generators import standardised
+from sepviewer.banks.core.generators import standardise
 from sepviewer.banks.learning import LearnSettings, learn
-from sepviewer.kernels.fft_convolution import Spectra
+from sepviewer.kernels.fft_convolution import FFTConvolver
 
 Y, X = np.indices((9, 9)) - 4
 BELL = np.exp(-(X**2 + Y**2) / 8)
-MOTIFS = standardised(
+MOTIFS = standardise(
     np.array(
         [
             (1 - X**2) * np.exp(-(X**2) / 2) * BELL,
@@ -34,7 +34,7 @@ def scattered(seed=0, shape=(160, 160)):
 
 def coded(shape, size, rounds):
     rng = np.random.default_rng(0)
-    filters = standardised(rng.standard_normal((3, *size))).astype("f4")
+    filters = standardise(rng.standard_normal((3, *size))).astype("f4")
     data = rng.standard_normal(shape).astype("f4")
     spectra = sparse_coding.correlator(filters, shape)
     return data, filters, sparse_coding.encode(data, filters, spectra, 1.5, rounds)
@@ -52,7 +52,7 @@ def test_dense_convolution_equals_scipy(size):
     filters, source = rng.standard_normal((3, *size)), rng.random((5, 13, 17), "f4")
     expected = [signal.convolve(source, f.reshape((1, *size)[-3:]), "valid") for f in filters]
     np.testing.assert_allclose(
-        list(Spectra(filters, (6, 20, 20)).convolve(source)), expected, atol=1e-4
+        list(FFTConvolver(filters, (6, 20, 20)).convolve(source)), expected, atol=1e-4
     )
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import sepviewer as sv
 from sepviewer.banks.core import cp_gradient
 from sepviewer.banks.core.cp import svd_floor
-from sepviewer.banks.core.nuclear_norm import shrink
+from sepviewer.banks.core.nuclear_norm import shrink_singular_values
 from sepviewer.banks.library import builtin_bank
 from sepviewer.banks.rank_curves import SPARSITIES, error_by_rank, error_by_sparsity, knee
 from sepviewer.banks.separation import SeparateSettings
@@ -160,7 +160,7 @@ def test_the_nuclear_step_soft_thresholds_singular_values():
     left, values, right = np.linalg.svd(filters[0], full_matrices=False)
     expected = left * (values - 0.4 * values[0]).clip(0) @ right
     np.testing.assert_allclose(
-        shrink(filters, 0.4)[0], expected / np.linalg.norm(expected), atol=1e-9
+        shrink_singular_values(filters, 0.4)[0], expected / np.linalg.norm(expected), atol=1e-9
     )
 
 

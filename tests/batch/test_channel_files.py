@@ -131,7 +131,9 @@ def test_a_list_is_read_as_channels_or_refused_with_the_reason(run):
 def test_a_project_finds_all_the_files_and_relinks_them(run, model):
     write_plate()
     image = sv.read_image(["day/A01_w2.tif", "day/A01_w1.tif"], in_order=True, interval=3)
-    painted = projects.Painted(image, Strokes(image.label_shape), projects.fingerprint_of(image))
+    painted = projects.ProjectEntry(
+        image, Strokes(image.label_shape), projects.fingerprint_of(image)
+    )
     path = Path("a.svproject")
     projects.save_project(path, projects.Project((painted,), model.classes, TrainSettings(), {}))
     again = projects.open_project(path).images[0].image

@@ -13,15 +13,15 @@ from skimage.restoration import denoise_nl_means
 
 import sepviewer as sv
 from sepviewer.data.arrays import whole
-from sepviewer.data.denoising import Denoise, Noise
+from sepviewer.data.denoising import Denoise, NoiseModel
 from sepviewer.denoising import lazy as denoised_inputs
 from sepviewer.denoising.core import collaborative_wiener, noise_model, omp, patches
 from sepviewer.denoising.core.patch_averaging import average_patches, error_bound
 from sepviewer.denoising.denoiser import Denoiser
-from sepviewer.denoising.preview import Comparison, LivePreview, compared, psnr
+from sepviewer.denoising.preview import Comparison, LivePreview, comparison_picture, psnr
 from sepviewer.images.view import View
 
-WHITE = noise_model.variance_law(Noise(1.0), 1.0)
+WHITE = noise_model.variance_law(NoiseModel(1.0), 1.0)
 
 
 def glow(shape=(120, 150), seed=0):
@@ -86,7 +86,7 @@ def test_ksvd_recovers_a_planted_dictionary():
     atoms = signals[:40]
     for _ in range(30):
         coder, residuals = omp.make_coder(atoms), signals.astype(np.float32)
-        atoms = omp.improved_atoms(coder.atoms, residuals, omp.encode(coder, residuals, 0.25))
+        atoms = omp.ksvd_update(coder.atoms, residuals, omp.encode(coder, residuals, 0.25))
     assert np.mean(abs(planted @ atoms.T).max(axis=1) > 0.97) >= 0.9
 
 
@@ -150,13 +150,13 @@ def test_photon_noise_is_measured(gain, offset, dark):
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 2, 10, 300])
 def test_evened_photons_have_the_stated_variance_and_keep_their_mean(rate):
-    model, counts = Noise(0.05, 1.0), photons(np.full(400_000, rate))
-    values = noise_model.evened(counts, model)
+    model, counts = NoiseModel(0.05, 1.0), photons(np.full(400_000, rate))
+    values = noise_model.anscombe(counts, model)
     mean = values.mean(dtype=np.float64).astype(np.float32)
     assert noise_model.variance_at(mean, noise_model.variance_law(model, 1)) == pytest.approx(
         values.var(), rel=0.12
     )
-    assert noise_model.unevened(np.array([mean]), model)[0] == pytest.approx(
+    assert noise_model.inverse_anscombe(np.array([mean]), model)[0] == pytest.approx(
         counts.mean(), rel=0.015
     )
 
@@ -305,7 +305,7 @@ def test_an_infinite_pixel_does_not_blank_the_removed_noise():
     raw = np.random.default_rng(0).normal(size=(1, 20, 20)).astype(np.float32)
     clean = np.zeros_like(raw)
     raw[0, 0, 0] = clean[0, 0, 0] = np.inf
-    shown = compared(raw, clean, Comparison.REMOVED, 0, [(0, 1)])
+    shown = comparison_picture(raw, clean, Comparison.REMOVED, 0, [(0, 1)])
     assert shown[0, 0, 0] == 0.5 and shown.std() == pytest.approx(1 / 6, rel=0.05)
 
 

@@ -64,4 +64,4 @@ def test_sparse_strokes_equal_a_dense_array_and_keep_old_versions(dabs):
     for strokes, dense in versions:
         np.testing.assert_array_equal(strokes[:, :, 3::7, 10:], dense[:, :, 3::7, 10:])
         assert strokes.counts == {n: (dense == n).sum() for n in (1, 2) if (dense == n).any()}
-        assert all(cell.any() for cell in strokes.cells.values())
+        assert all(cell.any() for cell in strokes.blocks.values())

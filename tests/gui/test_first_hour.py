@@ -102,7 +102,7 @@ def test_from_a_stack_to_a_folder_of_tables(window, new_window, answer, data, tm
     go_to(window, "Measure")
     choose(window.viewport.mode, "Maximum projection")
     look("measured")
-    found = window.state.found
+    found = window.state.measurement
     assert found.summary.length_um.sum() == pytest.approx(747, rel=0.25)
     go_to(window, "Objects")
     sizes = found.objects.volume_um3
@@ -131,7 +131,12 @@ def test_from_a_stack_to_a_folder_of_tables(window, new_window, answer, data, tm
     click(window.welcome.recent[0])
     look("reopened")
     assert window.viewport.canvas.strokes_layer.data.any()
-    assert [look.visible for look in window.state.documents[0].looks] == [False, True, True, True]
+    assert [look.visible for look in window.state.documents[0].displays] == [
+        False,
+        True,
+        True,
+        True,
+    ]
     go_to(window, "Batch")
     for control, folder in (
         (window.batch.add_folder, day),

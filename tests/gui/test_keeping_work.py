@@ -16,7 +16,7 @@ import sepviewer as sv
 from sepviewer.__main__ import main
 from sepviewer.gui.base.document import Refinement
 from sepviewer.images.labels import as_strokes
-from sepviewer.refining.refine import refining
+from sepviewer.refining.refine import iter_checkpoints
 
 
 @pytest.fixture
@@ -50,8 +50,8 @@ def test_correcting_the_axes_keeps_the_autosave_and_closing_asks(window, open_im
 
 def test_relinking_keeps_the_refined_model(window, painted, answer, tmp_path):
     state, path = window.state, tmp_path / "a.svproject"
-    *_, last = refining(state.model, *state.painted, 60, steps=2)
-    state.refinement = Refinement(last.latest, state.lesson)
+    *_, last = iter_checkpoints(state.model, *state.painted, 60, steps=2)
+    state.refinement = Refinement(last.latest, state.training_key)
     save(window, answer, path)
     window.projects.new()
     (tmp_path / "image.tif").rename(answer(tmp_path / "moved.tif"))
@@ -87,7 +87,7 @@ def test_undo_takes_back_only_the_work_on_show(window, painted):
     strokes, state = painted.strokes, window.state
     go_to(window, "Measure")
     assert not window.measure.undo.isEnabled()
-    state.correct(deleted=(state.found.place_of(0),))
+    state.correct(deleted=(state.measurement.place_of(0),))
     for step in ("Objects", "Measure", "Measure"):
         go_to(window, step)
         assert bool(painted.corrections) == (step == "Objects" or state.can_undo)
@@ -102,13 +102,13 @@ def test_a_batch_takes_the_typed_pixel_size_and_the_corrections(
     go_to(window, "Measure")
     type_into(measure.smallest, 140)
     settle(window)
-    count = len(state.found.objects)
+    count = len(state.measurement.objects)
     go_to(window, "Images")
     type_into(window.images.sizes[2], 0.5)
     go_to(window, "Measure")
-    assert (measure.smallest.text(), len(state.found.objects)) == ("35 µm²", count)
+    assert (measure.smallest.text(), len(state.measurement.objects)) == ("35 µm²", count)
     type_into(measure.smallest, 36)
-    state.correct(deleted=(state.found.place_of(0),))
+    state.correct(deleted=(state.measurement.place_of(0),))
     settle(window)
 
     (folder := tmp_path / "day").mkdir()
@@ -130,10 +130,11 @@ def test_a_batch_takes_the_typed_pixel_size_and_the_corrections(
     go_to(window, "Measure")
     assert (
         rows.area_um2[rows.file.str.endswith("same.tif")].tolist()
-        == state.found.objects.area_um2.tolist()
+        == state.measurement.objects.area_um2.tolist()
     )
     np.testing.assert_array_equal(
-        pixels_of(sv.read_image(tmp_path / "out/same.tif")) == 2, pixels_of(state.found.labels) > 0
+        pixels_of(sv.read_image(tmp_path / "out/same.tif")) == 2,
+        pixels_of(state.measurement.labels) > 0,
     )
     save(window, answer, tmp_path / "a.svproject")
     assert main(shlex.split(page.command.toPlainText())[1:]) == 0
@@ -172,4 +173,4 @@ def test_a_masks_kind_is_shown_and_can_be_changed(window, open_image):
     assert "numbered objects" in window.measure.totals.text()
     choose(window.measure.source.kind, "Classes")
     settle(window)
-    assert window.state.found.summary["class"].tolist() == ["Class 1", "Class 2"]
+    assert window.state.measurement.summary["class"].tolist() == ["Class 1", "Class 2"]

@@ -40,7 +40,7 @@ def use(window, tool, *voxels):
 
 
 def areas(window):
-    return window.state.found.objects.area_um2.tolist()
+    return window.state.measurement.objects.area_um2.tolist()
 
 
 @pytest.fixture
@@ -157,7 +157,7 @@ def test_clicked_classes_reach_the_table_the_project_and_a_batch(
             click_at(window, *centre)
     shown = window.viewport.canvas.overlay_layer.data[*centres.T]
     np.testing.assert_array_equal(shown, truth + 1)
-    crops, table = page.checks.crops, window.state.found.objects
+    crops, table = page.checks.crops, window.state.measurement.objects
     first = table.certainty[crops.item(0, 0).data(256)]
     assert first == table.certainty[table.object_class == "Kind 1"].min()
     page.checks.setCurrentIndex(2)
@@ -169,7 +169,7 @@ def test_clicked_classes_reach_the_table_the_project_and_a_batch(
     settle(window)
     assert page.checks.atoms.mosaic.filters.shape == (36, 20, 20)
     click_at(window, *centres[truth == 2][0])  # takes the only star back
-    assert window.state.found.object_classes == ("Kind 1", "Kind 2")
+    assert window.state.measurement.object_classes == ("Kind 1", "Kind 2")
     click(page.undo)
     settle(window)
 
@@ -179,7 +179,7 @@ def test_clicked_classes_reach_the_table_the_project_and_a_batch(
     window.projects.open(path)
     settle(window)
     go_to(window, "Measure")
-    pd.testing.assert_frame_equal(window.state.found.objects, table)
+    pd.testing.assert_frame_equal(window.state.measurement.objects, table)
     assert "object_class" in window.measure.results.objects.names and not window.projects.unsaved
 
     go_to(window, "Batch")
@@ -205,5 +205,5 @@ def test_folders_of_pictures_sort_the_open_image(window, cells, tmp_path, monkey
     go_to(window, "Objects")
     click(window.objects.folders)
     settle(window)
-    counts = window.state.found.objects.object_class.value_counts().to_dict()
+    counts = window.state.measurement.objects.object_class.value_counts().to_dict()
     assert counts == {"rod": 5, "round": 5, "star": 5}

@@ -53,10 +53,10 @@ def test_holding_h_hides_the_overlay(window, canvas):
 
 
 def test_sensitivity_needs_no_training_and_is_saved(window, canvas, scene, answer, tmp_path):
-    head, before = window.state.model.record.head, (canvas.overlay_layer.data == 2).sum()
+    head, before = window.state.model.record.classifier, (canvas.overlay_layer.data == 2).sum()
     drag_slider(window.segment.sensitivity.slider, 0.8)
     settle(window)
-    assert window.state.model.record.head is head
+    assert window.state.model.record.classifier is head
     assert (canvas.overlay_layer.data == 2).sum() > before
     paint(window, 0, (1, 1))
     path = answer(tmp_path / "a.svmodel")
@@ -89,7 +89,7 @@ def test_quality_without_and_with_a_truth(window, canvas, trigger, model, scene,
 
 def test_the_filters_step_plots_what_rank_buys(window, canvas):
     go_to(window, "Filters")
-    plot = window.filters.views.worth
+    plot = window.filters.views.score_plot
     window.filters.views.plot_tabs.setCurrentWidget(plot)
     settle(window)
     ranks, scores = plot.numbers["Best F"]
@@ -129,7 +129,7 @@ def test_strokes_on_two_images_train_one_model_and_settings_reach_it(window, ope
     settle(window)
     record = window.state.model.record
     assert [levels.channel for levels in record.normalise.levels] == [1]
-    assert (record.resample.shrink[2], record.head.kind) == (2, "logistic")
+    assert (record.resample.shrink[2], record.classifier.kind) == (2, "logistic")
     open_image(pixels, "grey.tif")
     assert "1 channel, but the model was trained on 2" in window.segment.advice.text()
 

@@ -168,7 +168,7 @@ def test_painting_and_preview_on_an_array_that_cannot_be_read_whole(window, shap
     settle(window)
     assert f_measure(seen[0][0], SQUARE) > 0.9
     assert seen[0][1] < seen[-1][1] / 10, "the visible part comes first"
-    assert len(window.state.document.strokes.cells) == 1
+    assert len(window.state.document.strokes.blocks) == 1
 
     read = virtual.read
     window.state.result_changed.emit()

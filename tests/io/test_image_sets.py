@@ -110,7 +110,7 @@ def test_corrections_reach_a_batch_that_opens_another_member(run, counter, cells
     image = sv.read_image(write_ome_set(Path("day"), [cells], by_time)[2])
     place = sv.measure(counter.segment(image)).place_of(0)
     work = Strokes(image.label_shape), projects.fingerprint_of(image), Corrections(deleted=(place,))
-    images = (projects.Painted(image, *work),)
+    images = (projects.ProjectEntry(image, *work),)
     project = projects.Project(images, counter.classes, TrainSettings(), {}, counter)
     projects.save_project(Path("a.svproject"), project)
     run("predict a.svproject day -o out --measure --table csv")
@@ -206,7 +206,7 @@ def test_strokes_of_a_released_project_stay_on_the_pixels_they_were_painted_on(t
     source, path = str(write(folder)), tmp_path / "a.svproject"
     image = sv.Image(pixels, name=Path(source).name, source=source, series=series)
     strokes = Strokes(image.label_shape).painted((0, 0, 2, 3), np.ones((1, 2, 2), bool), 1)
-    painted = projects.Painted(image, strokes, projects.fingerprint_of(image))
+    painted = projects.ProjectEntry(image, strokes, projects.fingerprint_of(image))
     classes = (sv.PixelClass(1, "One", "#000000"),)
     projects.save_project(path, projects.Project((painted,), classes, TrainSettings(), {}))
     record = read_project(path)
@@ -216,5 +216,5 @@ def test_strokes_of_a_released_project_stay_on_the_pixels_they_were_painted_on(t
     for _ in range(2):
         project = projects.open_project(path)
         np.testing.assert_array_equal(project.images[0].image, pixels)
-        assert project.images[0].strokes.cells.keys() == strokes.cells.keys()
+        assert project.images[0].strokes.blocks.keys() == strokes.blocks.keys()
         projects.save_project(path, project)

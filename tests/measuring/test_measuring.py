@@ -16,9 +16,9 @@ from sepviewer.data.strokes import Strokes
 from sepviewer.execution.budget import Budget
 from sepviewer.images.labels import masks_as_strokes
 from sepviewer.kernels import run_length
-from sepviewer.measuring.core.packed_voxels import lattice_of
+from sepviewer.measuring.core.packed_voxels import pack_voxels
 from sepviewer.measuring.core.watershed import distances
-from sepviewer.measuring.labelling import Finder
+from sepviewer.measuring.labelling import ObjectLabeller
 from sepviewer.measuring.masks import read_mask
 from sepviewer.measuring.measure import measure_mask
 
@@ -80,10 +80,10 @@ def test_clean_up_equals_scipys(shape, seed, smallest, fill, drop):
 def test_distances_are_exact_and_splitting_loses_no_voxel(shape, seed):
     mask, voxel = speckle(shape, seed), (2.5, 1.0, 0.7)
     mask.flat[0], flat = True, shape[0] == 1
-    lattice = lattice_of(run_length.encode(mask, (0, 0, 0), shape))
+    packed = pack_voxels(run_length.encode(mask, (0, 0, 0), shape))
     padded = np.pad(mask[0] if flat else mask, 1)
     expected = ndimage.distance_transform_edt(padded, voxel[flat:])[padded]
-    found = distances(lattice, np.array(voxel))[lattice.run_at >= 0]
+    found = distances(packed, np.array(voxel))[packed.run_at >= 0]
     np.testing.assert_allclose(found, expected, 1e-5)
     np.testing.assert_array_equal(labels_of(sv.measure(stack(mask), split=True)) > 0, mask)
 
@@ -250,7 +250,9 @@ def test_corrections_outlast_the_mask():
         mask = np.zeros((30, 200), bool)
         mask[10 - grown : 20, 10:31] = mask[10 - grown : 20, 50:60] = True
         read = read_mask(mask, None, None, Budget(), sv.Progress())
-        finder = Finder(read, MeasureSettings(), Corrections(painted, ((0, 0, 15, 55),)), Budget())
+        finder = ObjectLabeller(
+            read, MeasureSettings(), Corrections(painted, ((0, 0, 15, 55),)), Budget()
+        )
         areas = measure_mask(finder, sv.Progress()).objects.area_px2.tolist()
         assert areas == [60, 100 + 10 * grown, 100 + 10 * grown]
 

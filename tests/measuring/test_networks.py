@@ -11,7 +11,7 @@ from tubes import curve, tube
 
 import sepviewer as sv
 from sepviewer.kernels import run_length
-from sepviewer.measuring.core.packed_voxels import lattice_of
+from sepviewer.measuring.core.packed_voxels import pack_voxels
 from sepviewer.measuring.core.skeleton.thinning import thin
 
 
@@ -57,9 +57,9 @@ def test_thinning_keeps_every_part_and_loop(shape, seed):
     rng = np.random.default_rng(seed)
     mask = ndimage.gaussian_filter(rng.normal(size=shape), rng.uniform(0, 1.5)) > 0
     mask.flat[0] = True
-    lattice = lattice_of(run_length.encode(mask, (0, 0, 0), shape))
+    packed = pack_voxels(run_length.encode(mask, (0, 0, 0), shape))
     skeleton = np.zeros_like(mask)
-    skeleton[mask] = np.isin(np.flatnonzero(lattice.run_at >= 0), thin(lattice)[0])
+    skeleton[mask] = np.isin(np.flatnonzero(packed.run_at >= 0), thin(packed)[0])
     assert measure.label(skeleton).max() == measure.label(mask).max()
     assert measure.euler_number(skeleton, 3) == measure.euler_number(mask, 3)
 

@@ -9,7 +9,7 @@ from cells import field, forms
 
 import sepviewer as sv
 from sepviewer.data.object_classes import Example, SorterRecord, object_class
-from sepviewer.object_classes.crops import portraits_of
+from sepviewer.object_classes.crops import crop_objects
 from sepviewer.object_classes.thumbnails import least_certain
 
 SHAPES = ("crescent", "rod", "star")
@@ -27,7 +27,7 @@ def scene(kinds, each=10, seed=0, scale=1.0, **options):
 
 def taught(found, truth, clicks):
     rows = [row for kind in set(truth) for row in np.flatnonzero(truth == kind)[:clicks]]
-    examples = [Example(truth[row] + 1, portraits_of(found, [row])) for row in rows]
+    examples = [Example(truth[row] + 1, crop_objects(found, [row])) for row in rows]
     classes = tuple(object_class(kind + 1, str(kind)) for kind in set(truth))
     return sv.Sorter(SorterRecord(classes, tuple(examples)))
 

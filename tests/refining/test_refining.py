@@ -15,29 +15,29 @@ from pictures import discs, f_measure, pixels_of, sparse_strokes
 from scipy import ndimage
 
 import sepviewer as sv
-from sepviewer.data.classifiers import Decide
-from sepviewer.data.cnn import Layer
-from sepviewer.data.features import ChannelLevels, Normalise
+from sepviewer.data.classifiers import ClassBias
+from sepviewer.data.cnn import ConvLayer
+from sepviewer.data.features import Normalise, TrainingIntensity
 from sepviewer.images.labels import as_strokes, masks_as_strokes
 from sepviewer.refining import refine as refining
-from sepviewer.refining.core.augmentation import HELD_OUT, Lessons, Sheet
-from sepviewer.refining.core.trainer import Tuner, fresh_stack
-from sepviewer.segmentation.core.cnn import StackScorer
+from sepviewer.refining.core.augmentation import HELD_OUT, BatchSampler, TrainingTile
+from sepviewer.refining.core.trainer import CNNTrainer, initial_cnn
+from sepviewer.segmentation.core.cnn import CNNRunner
 from sepviewer.segmentation.core.engine import NUMBA
 from sepviewer.segmentation.devices import engine_for
 
-QUIET = Normalise((ChannelLevels(0, 0.0, 1.0, 0.0, 1e-6),))
+QUIET = Normalise((TrainingIntensity(0, 0.0, 1.0, 0.0, 1e-6),))
 
 
 def random_stack(axes, channels=1):
     rng = np.random.default_rng(0)
     factors = [rng.normal(size=(16, taps)).astype("f4") for taps in (3, 7, 7)[-axes:]]
-    stack = fresh_stack(factors, channels, (1, 2), 0)
+    stack = initial_cnn(factors, channels, (1, 2), 0)
     return dataclasses.replace(stack, readout=rng.normal(0, 0.05, stack.readout.shape).astype("f4"))
 
 
-def with_stack(model, stack):
-    stages = model.record.normalise, model.record.resample, stack, Decide((0.0, 0.0), (0.0, 0.0))
+def with_cnn(model, stack):
+    stages = model.record.normalise, model.record.resample, stack, ClassBias((0.0, 0.0), (0.0, 0.0))
     return sv.Model(dataclasses.replace(model.record, stages=stages))
 
 
@@ -54,7 +54,7 @@ def test_a_layer_equals_scipy(shape, axes, taps, planes, residual):
     factors = tuple(rng.normal(size=(planes, n)).astype("f4") for n in (3, taps, taps)[-axes:])
     mixing = rng.normal(size=(planes + (not residual), planes + 1)).astype("f4")
     layer, source = (
-        Layer(factors, mixing, 0, residual),
+        ConvLayer(factors, mixing, 0, residual),
         rng.normal(size=(planes, *shape)).astype("f4"),
     )
     filtered = source.astype(float)
@@ -73,16 +73,16 @@ def test_a_layer_equals_scipy(shape, axes, taps, planes, residual):
 def test_the_engine_gives_what_was_tuned(axes, monkeypatch):
     monkeypatch.setattr("sepviewer.refining.core.trainer._has_bfloat16", lambda _: False)
     rng, start = np.random.default_rng(0), random_stack(axes, 2)
-    (front, edge, _), tuner = start.margin, Tuner(start, False, "cpu")
+    (front, edge, _), tuner = start.margin, CNNTrainer(start, False, "cpu")
     crops = rng.normal(size=(1, 1 + 2 * front, 8 + 2 * edge, 12 + 2 * edge, 2)).astype("f4")
     for _ in range(3):
         tuner.step(crops, rng.random(crops.shape, "f4") / crops.size, 0.2)
-    stack = tuner.stack()
-    found = StackScorer(stack, NUMBA)(np.moveaxis(crops[0], -1, 0).copy())
+    stack = tuner.cnn()
+    found = CNNRunner(stack, NUMBA)(np.moveaxis(crops[0], -1, 0).copy())
     # A second tuner must take up where the first left off.
     for scores in (
         tuner.scores(torch.tensor(crops), False),
-        Tuner(stack, True, "cpu").scores(torch.tensor(crops)),
+        CNNTrainer(stack, True, "cpu").scores(torch.tensor(crops)),
     ):
         expected = scores.detach()[0, front, edge:-edge, edge:-edge].permute(2, 0, 1)
         np.testing.assert_allclose(found[:, 0], expected, 1e-3, 1e-3)
@@ -91,7 +91,7 @@ def test_the_engine_gives_what_was_tuned(axes, monkeypatch):
 
 @pytest.mark.parametrize("shape", [(1, 97, 131), (1, 2, 3), (7, 37, 45)])
 def test_tiles_and_devices_do_not_change_a_stacks_result(model, shape):
-    refined = with_stack(model, random_stack(2 + (shape[0] > 1)))
+    refined = with_cnn(model, random_stack(2 + (shape[0] > 1)))
     image = sv.Image.from_array(discs(shape)[0], "ZYX")
     whole = refined.predict(image, tile=200)
     assert shape[1] < 3 or np.ptp(np.asarray(whole)[0, 1]) > 0.1
@@ -102,13 +102,17 @@ def test_tiles_and_devices_do_not_change_a_stacks_result(model, shape):
 def test_labels_turn_with_their_pixels_and_held_out_ones_teach_nothing():
     labels = 1 + discs((1, 60, 70))[1].astype(np.uint8)
     pixels = 100 * (labels[..., None] - 1).astype("f4")
-    sheet = Sheet(pixels, labels, np.zeros((*labels.shape, 2), np.uint8))
-    crops, wanted = Lessons([sheet], True, QUIET, 0, (1, 1), False, 0).batch(8, 1, 32)
+    sheet = TrainingTile(pixels, labels, np.zeros((*labels.shape, 2), np.uint8))
+    crops, wanted = BatchSampler([sheet], True, QUIET, 0, (1, 1), False, 0).batch(8, 1, 32)
     for crop, weights in zip(crops, wanted, strict=True):
         empty = not weights[..., 1].any() and np.ptp(crop) < 8
         assert empty or np.corrcoef(crop.ravel(), weights[..., 1].ravel())[0, 1] > 0.999
-    labels[labels == 2], sheet.taught[:] = HELD_OUT, 255
-    assert not Lessons([sheet], False, QUIET, 0, (1, 1), False, 0).batch(8, 1, 32)[1][..., 1].any()
+    labels[labels == 2], sheet.pseudo_labels[:] = HELD_OUT, 255
+    assert (
+        not BatchSampler([sheet], False, QUIET, 0, (1, 1), False, 0)
+        .batch(8, 1, 32)[1][..., 1]
+        .any()
+    )
 
 
 @pytest.fixture(scope="module")
@@ -143,7 +147,7 @@ def test_strokes_refine_a_stack_with_coarse_slices_and_three_classes():
     strokes[bright & (strokes > 0)] = 5
     image = sv.Image.from_array(pixels, "ZYX", (1, 0.4, 0.4))
     model = sv.train([image], [strokes]).with_sensitivity({5: 0.5})
-    *_, last = refining.refining(model, [image], [as_strokes(strokes, image)], 60, steps=80)
+    *_, last = refining.iter_checkpoints(model, [image], [as_strokes(strokes, image)], 60, steps=80)
     assert last.latest.record.volumetric and last.latest.sensitivity == model.sensitivity
     assert np.mean(pixels_of(last.latest.segment(image)) == pixels_of(model.segment(image))) > 0.93
 
@@ -155,9 +159,9 @@ def test_a_good_model_is_not_replaced_by_a_hasty_one(model, scene):
 def test_a_seed_and_the_steps_of_a_timed_run_repeat_it(poor, scene):
     image = sv.Image.from_array(scene[0])
     given = poor, [image], [as_strokes(sparse_strokes(scene[1]), image)]
-    *_, timed = refining.refining(*given, 1.5, seed=4)
-    *_, again = refining.refining(*given, 60, steps=timed.steps, seed=4)
-    *_, other = refining.refining(*given, 60, steps=timed.steps, seed=5)
+    *_, timed = refining.iter_checkpoints(*given, 1.5, seed=4)
+    *_, again = refining.iter_checkpoints(*given, 60, steps=timed.steps, seed=4)
+    *_, other = refining.iter_checkpoints(*given, 60, steps=timed.steps, seed=5)
     assert timed.latest.provenance == again.latest.provenance != other.latest.provenance
 
 
@@ -167,10 +171,10 @@ def test_from_strokes_the_first_model_keeps_half_of_the_say(model, scene, tmp_pa
 
     image = sv.Image.from_array(scene[0])
     strokes = [as_strokes(sparse_strokes(scene[1]), image)]
-    *_, last = refining.refining(model, [image], strokes, 60, steps=10)
+    *_, last = refining.iter_checkpoints(model, [image], strokes, 60, steps=10)
     last.latest.save(tmp_path / "model")
     blended = sv.load_model(tmp_path / "model")
-    alone = with_stack(model, blended.record.stack)
+    alone = with_cnn(model, blended.record.cnn)
     assert blended.refined
     assert np.ptp(log_odds(blended) - (log_odds(model) + log_odds(alone)) / 2) < 1e-3
 
@@ -179,7 +183,7 @@ def test_a_model_refined_on_masks_keeps_to_the_rules_of_intensity():
     pixels, labels = nuclei([1000] * 40)
     first, image = sv.train([pixels], [lines_across(labels > 0)]), sv.Image.from_array(pixels)
     masks = masks_as_strokes([labels > 0], None, [image]).strokes
-    *_, last = refining.refining(first, [image], masks, 60, steps=300)
+    *_, last = refining.iter_checkpoints(first, [image], masks, 60, steps=300)
     for light, expected in (([40] * 40, 0), ([500] * 40, 40), ([1000] * 40 + [10000] * 4, 44)):
         assert count(last.latest, nuclei(light, 1)[0]) == expected
 
@@ -190,7 +194,9 @@ def test_one_stroke_a_class_and_missing_values_will_do(poor, scene):
     strokes[40:52] = 1 + scene[1][40:52]
     strokes[strokes == 2] *= ndimage.label(strokes == 2)[0][strokes == 2] == 1
     image = sv.Image.from_array(pixels)
-    rounds = list(refining.refining(poor, [image], [as_strokes(strokes, image)], 60, steps=20))
+    rounds = list(
+        refining.iter_checkpoints(poor, [image], [as_strokes(strokes, image)], 60, steps=20)
+    )
     assert np.isfinite([entry.error for entry in rounds]).all() and rounds[-1].steps == 20
 
 

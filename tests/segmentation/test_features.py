@@ -3,12 +3,12 @@ import pytest
 from scipy import ndimage
 
 from sepviewer.data.arrays import whole
-from sepviewer.data.classifiers import Network
+from sepviewer.data.classifiers import MLP
 from sepviewer.data.features import Invariants, Texture
 from sepviewer.kernels.convolution import gaussian_taps
 from sepviewer.segmentation.core.features import Features
 from sepviewer.segmentation.core.gaussian_derivatives import fill_invariants
-from sepviewer.segmentation.core.mlp import Scorer, backpropagate, softmax
+from sepviewer.segmentation.core.mlp import MLPRunner, backpropagate, softmax
 
 
 def features_of(stage, volume):
@@ -70,14 +70,14 @@ def test_texture_is_the_pooled_size_of_the_laplacian():
 def test_the_compiled_network_equals_numpy():
     rng = np.random.default_rng(0)
     layers = tuple(rng.standard_normal(shape, "f4") for shape in ((9, 8), (5, 10), (3, 6)))
-    network = Network(rng.random(7, "f4"), rng.random(7, "f4") + 0.5, layers, (1, 2, 3))
+    network = MLP(rng.random(7, "f4"), rng.random(7, "f4") + 0.5, layers, (1, 2, 3))
     table = 3 * rng.standard_normal((7, 150), "f4")
     units = (table - network.centre[:, None]) / network.spread[:, None]
     units = np.interp(units, [-101, -1, 1, 101], [-31, -1, 1, 31])
     for layer in layers:
         scores = layer[:, :-1] @ units + layer[:, -1:]
         units = scores.clip(0)
-    np.testing.assert_allclose(Scorer(network)(table, 141), scores[:, :141], atol=1e-3)
+    np.testing.assert_allclose(MLPRunner(network)(table, 141), scores[:, :141], atol=1e-3)
 
 
 def test_backpropagation_matches_finite_differences():

@@ -182,7 +182,10 @@ def test_gains_on_features_equal_features_of_a_relit_image():
         Texture((0.7,), (2.0,)),
         Responses(tuple(rng.random((2, 3, 5), "f4"))),
     )
-    features, lighting = Features(stages, 2), gains.Lighting(np.array([0.2, 0]), np.array([-1, 0]))
+    features, lighting = (
+        Features(stages, 2),
+        gains.IntensityJitter(np.array([0.2, 0]), np.array([-1, 0])),
+    )
     block = rng.random((2, *(1 + 2 * np.array(features.margin))), "f4")
 
     def row(block):
@@ -191,7 +194,7 @@ def test_gains_on_features_equal_features_of_a_relit_image():
         ].T
 
     gain, offset = (a.reshape(2, 1, 1, 1) for a in lighting.draw(1, 0.2, np.random.default_rng(3)))
-    relit = gains.relit(features.of_ones(), lighting, 3, row(block), 0.2)
+    relit = gains.jitter_features(features.of_ones(), lighting, 3, row(block), 0.2)
     np.testing.assert_allclose(relit, row(gain * block + offset), atol=1e-4)
 
 

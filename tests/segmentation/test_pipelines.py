@@ -13,7 +13,7 @@ import sepviewer as sv
 from sepviewer.images.labels import masks_as_strokes
 from sepviewer.kernels.convolution import outer_products
 from sepviewer.segmentation.core.classifiers import as_arrays, forest_scores
-from sepviewer.segmentation.core.context import Reviser, revised, untrained_context
+from sepviewer.segmentation.core.context import ContextFilter, apply_context, untrained_context
 
 SMALL = sv.FilterBank(np.random.default_rng(0).standard_normal((6, 5, 4)) + 0.5)
 
@@ -79,10 +79,10 @@ def test_the_context_equals_scipys_filters():
     expected = 0.7 * np.max([ndimage.convolve(lead, shape) for shape in shapes], axis=0)
     for sigma, weight in zip(stage.sigmas, stage.blend, strict=True):
         expected += weight * ndimage.gaussian_filter((scores[1] - scores[0])[0], sigma, truncate=3)
-    result = Reviser(stage)(padded)
+    result = ContextFilter(stage)(padded)
     np.testing.assert_allclose(result[1, 0], expected, atol=1e-4)
-    terms = Reviser(stage).terms(padded).reshape(3, 5, -1)
-    np.testing.assert_allclose(revised(stage, terms), result.reshape(3, -1), atol=1e-4)
+    terms = ContextFilter(stage).terms(padded).reshape(3, 5, -1)
+    np.testing.assert_allclose(apply_context(stage, terms), result.reshape(3, -1), atol=1e-4)
 
 
 def test_a_useless_channel_is_left_out_unless_asked_for(scene):

@@ -24,7 +24,7 @@ import sepviewer as sv
 from sepviewer.gui.actions.open_images import new_document
 from sepviewer.gui.base.document import Refinement
 from sepviewer.images.labels import as_strokes
-from sepviewer.refining.refine import refining
+from sepviewer.refining.refine import iter_checkpoints
 
 _LEFT, _RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 _ALL, _BETWEEN_SAVES = ("strokes", "corrections", "models"), 100
@@ -102,7 +102,7 @@ class Walk:
         state, work = self.window.state, {"strokes": set(), "corrections": set(), "models": set()}
 
         def paint(strokes):  # whether its pages are slices or time points
-            cells = {} if strokes is None else strokes.cells
+            cells = {} if strokes is None else strokes.blocks
             return {(sum(at[:2]), *at[2:], cell.tobytes()) for at, cell in cells.items()}
 
         for document in state.documents:
@@ -114,7 +114,7 @@ class Walk:
             work["strokes"] |= {(name, cell) for cell in paint(document.strokes)}
             work["corrections"] |= {(name, part) for part in {*paint(painted), *places, *region}}
         if state.refinement:
-            work["models"].add(state.refinement.model.record.stack.readout.tobytes())
+            work["models"].add(state.refinement.model.record.cnn.readout.tobytes())
         return work
 
     def _check_kept(self, before, allowed, cause):
@@ -188,12 +188,14 @@ class Walk:
     def _start_with_work(self, image, strokes):
         state, strokes = self.window.state, as_strokes(strokes, image)
         if image not in self._refined:
-            rounds = refining(sv.train([image], [strokes]), [image], [strokes], 60, steps=1)
+            rounds = iter_checkpoints(sv.train([image], [strokes]), [image], [strokes], 60, steps=1)
             self._refined[image] = next(rounds).latest
         state.start_afresh()
         state.add_document(new_document(image, strokes))
         state.correct(deleted=((0, 0, 5, 5),))
-        state.refinement = Refinement(self._refined[image], state.lesson, self.rng.random() < 0.3)
+        state.refinement = Refinement(
+            self._refined[image], state.training_key, self.rng.random() < 0.3
+        )
 
     def _points(self, widget, count):
         size = widget.width(), widget.height()

@@ -17,7 +17,7 @@ import numpy as np
 
 from sepviewer.banks.core.cp_als import run_sweeps, squared_error
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.data.bank import Separation
+from sepviewer.data.bank import CPFactors
 
 RIDGE = 0.005
 """λ, as a multiple of the squared error."""
@@ -35,12 +35,12 @@ _STRENGTHS = np.geomspace(1e-4, 4, 100)
 
 
 def highest_rank(shape: Sequence[int]) -> int:
-    """The rank at which any bank of this shape is reproduced exactly."""
+    """Return the rank at which any bank of this shape is reproduced exactly."""
     return math.prod(shape) // max(shape)
 
 
 def svd_floor(filters: Array) -> Array:
-    """For ranks 1, 2…, the error that even unconstrained filters could not get below."""
+    """Return, for ranks 1, 2…, the truncated SVD's error, which no separation can get below."""
     matrix = unit_bank(filters)[0].reshape(len(filters), -1).astype(np.float64)
     narrow = matrix if len(matrix) <= matrix.shape[1] else matrix.T
     energies = np.linalg.eigvalsh(narrow @ narrow.T).clip(0)
@@ -48,7 +48,7 @@ def svd_floor(filters: Array) -> Array:
 
 
 def unit_bank(filters: Array) -> tuple[Floats, float]:
-    """The bank divided by its norm, and that norm."""
+    """Return the bank divided by its norm, and that norm."""
     peak = float(max(filters.max(), -filters.min())) or 1.0
     scaled = (filters / peak).astype(np.float32, copy=False)
     norm = math.sqrt(np.einsum("i,i->", scaled.ravel(), scaled.ravel(), dtype=np.float64))
@@ -58,7 +58,7 @@ def unit_bank(filters: Array) -> tuple[Floats, float]:
     return scaled, peak * norm
 
 
-def tidy(factors: Sequence[Array], weights: Array, error: float) -> Separation:
+def normalise_factors(factors: Sequence[Array], weights: Array, error: float) -> CPFactors:
     """Order components by size, with unit-norm factors whose largest tap is positive."""
     weights, units = weights.astype(np.float64), []
     for factor in factors:
@@ -69,48 +69,48 @@ def tidy(factors: Sequence[Array], weights: Array, error: float) -> Separation:
     peak = abs(weights).max() or 1.0
     order = np.argsort(-np.linalg.norm(weights / peak, axis=0), kind="stable")
     ordered = tuple(np.ascontiguousarray(unit[order], np.float32) for unit in units)
-    return Separation(ordered, np.ascontiguousarray(weights[:, order]), error)
+    return CPFactors(ordered, np.ascontiguousarray(weights[:, order]), error)
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """What the other methods yield; `Sweeps` offers the same without building it each time."""
+    """What the other methods yield; `ALSSolver` offers the same without building it each time."""
 
     sweeps: int
-    found: Separation
+    result: CPFactors
 
     @property
     def error(self) -> float:
-        return self.found.error
+        return self.result.error
 
-    def separation(self) -> Separation:
-        return self.found
+    def separation(self) -> CPFactors:
+        return self.result
 
 
-def alternate(
+def cp_als(
     filters: Array,
     rank: int,
     rng: np.random.Generator,
     ridge: float,
     tolerance: float,
-    start: Separation | None = None,
-) -> Iterator["Sweeps"]:
+    start: CPFactors | None = None,
+) -> Iterator["ALSSolver"]:
     """Decompose a bank, yielding the solver after every `ROUND` sweeps; the last is the answer."""
-    solver = Sweeps(filters, rank, rng, start)
+    solver = ALSSolver(filters, rank, rng, start)
     yield from solver.converge(ridge, tolerance if ridge else 0.0)
     if not ridge:
         yield from solver.start_over()
 
 
-class Sweeps:
-    """The state of alternating least squares, in the layout of `core.als`."""
+class ALSSolver:
+    """The state of alternating least squares, in the layout of `cp_als`."""
 
     def __init__(
         self,
         filters: Array,
         rank: int,
         rng: np.random.Generator,
-        start: Separation | None,
+        start: CPFactors | None,
         sweeps: int = 0,
     ) -> None:
         self._rng = rng
@@ -137,12 +137,12 @@ class Sweeps:
     def error(self) -> float:
         return math.sqrt(max(0.0, self._state[0])) if self._norm else 0.0
 
-    def separation(self) -> Separation:
+    def separation(self) -> CPFactors:
         factors = [self._mode(mode).T for mode in self._spatial]
         weights = self._mode(0).astype(np.float64) * self._norm
-        return tidy(factors, weights, self.error)
+        return normalise_factors(factors, weights, self.error)
 
-    def converge(self, ridge: float, tolerance: float) -> Iterator["Sweeps"]:
+    def converge(self, ridge: float, tolerance: float) -> Iterator["ALSSolver"]:
         best, stalls = math.inf, 0
         for _ in range(_MOST_ROUNDS):
             self._run(ridge, ROUND)
@@ -157,7 +157,7 @@ class Sweeps:
                 return
             best = min(best, self.error)
 
-    def start_over(self) -> Iterator["Sweeps"]:
+    def start_over(self) -> Iterator["ALSSolver"]:
         """Try fresh starts, and keep the best: without a ridge, local minima are common."""
         best = self.error, self._factors.copy()
         for _ in range(_FRESH_STARTS):
@@ -171,7 +171,7 @@ class Sweeps:
 
     def sparsify(
         self, ridge: float, sparsity: float, emphasis: Sequence[float]
-    ) -> Iterator["Sweeps"]:
+    ) -> Iterator["ALSSolver"]:
         """Raise the ℓ1 weight step by step, until the filters' taps hold their share of zeros.
 
         `emphasis` holds the relative weight of each spatial factor and, last, of the weights.

@@ -1,4 +1,4 @@
-"""The compiled sweeps of CP decomposition by alternating least squares: see `core.cp`.
+"""The compiled sweeps of CP decomposition by alternating least squares: see `cp`.
 
 Factors are stacked in one (rows, rank) matrix, so that every loop runs along the rank. `ends`
 holds the bounds of the filter, z, y and x modes in it; a 2D bank has one z row, fixed at 1.
@@ -85,7 +85,9 @@ def squared_error(bank: Floats, ends: Array, factors: Floats) -> float:
 
 @kernel
 def _workspace(bank: Floats, ends: Array, factors: Floats) -> tuple[Floats, Floats]:
-    """Room for a value of each component at each pixel of a filter, and at each of its lines."""
+    """Return room for a value of each component at each pixel of a filter, and at each of its
+    lines.
+    """
     pixels, rank = bank.shape[1], factors.shape[1]
     lines = pixels // (ends[4] - ends[3])
     return np.empty((pixels, rank), np.float32), np.empty((lines, rank), np.float32)
@@ -138,7 +140,7 @@ def _product_of_others(grams: Floats, mode: int, out: Floats) -> None:
 
 @kernel
 def _outer(first: int, count: int, second: int, length: int, out: Floats) -> None:
-    """The Khatri–Rao product of `count` rows at `first` with `length` rows at `second`."""
+    """Write the Khatri–Rao product of `count` rows at `first` with `length` rows at `second`."""
     row, line, rank = address(out), out.strides[0], out.shape[1]
     for i in range(count):
         for j in range(length):
@@ -148,7 +150,7 @@ def _outer(first: int, count: int, second: int, length: int, out: Floats) -> Non
 
 @kernel
 def _spatial_products(factors: Floats, ends: Array, lines: Floats, out: Floats) -> None:
-    """The separable filters, as (pixels, rank)."""
+    """Write the separable filters, as (pixels, rank)."""
     depth, height, width = ends[2] - ends[1], ends[3] - ends[2], ends[4] - ends[3]
     _outer(address(factors[ends[1]]), depth, address(factors[ends[2]]), height, lines)
     _outer(address(lines), depth * height, address(factors[ends[3]]), width, out)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy
 
-from sepviewer.banks.core.cp import Estimate, tidy, unit_bank
+from sepviewer.banks.core.cp import Estimate, normalise_factors, unit_bank
 from sepviewer.data.arrays import Array
 from sepviewer.kernels.convolution import outer_products
 
@@ -15,7 +15,7 @@ _MOST_ROUNDS = 60
 
 
 def objective(bank: Array, factors: Sequence[Array], tikhonov: float) -> tuple[float, list[Array]]:
-    """Eq. 4.35, and its gradient in each (R, size) factor; the weights' factor comes first."""
+    """Return Eq. 4.35 and its gradient in each (R, size) factor, the weights' factor first."""
     filters = outer_products(factors[1:]).reshape(len(factors[0]), -1)
     residual = factors[0].T @ filters - bank.reshape(len(bank), -1)
     mixed = (factors[0] @ residual).reshape(-1, *bank.shape[1:])
@@ -28,7 +28,7 @@ def objective(bank: Array, factors: Sequence[Array], tikhonov: float) -> tuple[f
     return value / 2, [g + tikhonov * factor for g, factor in zip(gradients, factors, strict=True)]
 
 
-def descend(
+def cp_conjugate_gradient(
     filters: Array, rank: int, rng: np.random.Generator, ridge: float, tolerance: float
 ) -> Iterator[Estimate]:
     """Yield an estimate after each round of Polak–Ribière steps, until the error settles."""
@@ -48,12 +48,12 @@ def descend(
     options = {"maxiter": _STEPS_A_ROUND, "gtol": 1e-12}
     error, steps = math.inf, 0
     for _ in range(_MOST_ROUNDS):
-        # As in `core.cp`, the penalty follows the error; the first round lets components grow.
+        # As in `cp`, the penalty follows the error; the first round lets components grow.
         tikhonov = ridge * error**2 if steps else 0.0
-        found = scipy.optimize.minimize(packed, vector, (tikhonov,), "CG", True, options=options)
-        vector, steps, before = found.x, steps + max(1, found.nit), error
+        solution = scipy.optimize.minimize(packed, vector, (tikhonov,), "CG", True, options=options)
+        vector, steps, before = solution.x, steps + max(1, solution.nit), error
         weights, *factors = unpack(vector)
         error = math.sqrt(2 * packed(vector, 0.0)[0])
-        yield Estimate(steps, tidy(factors, weights.T * norm, error if norm else 0.0))
+        yield Estimate(steps, normalise_factors(factors, weights.T * norm, error if norm else 0.0))
         if error < 1e-6 or abs(before - error) < min(tolerance, 0.02 * error):
             return

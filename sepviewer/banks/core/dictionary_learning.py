@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from sepviewer.banks.core.nuclear_norm import shrink
+from sepviewer.banks.core.nuclear_norm import shrink_singular_values
 from sepviewer.banks.core.sparse_coding import Code, filter_gradient
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.kernels.convolution import outer_products
@@ -27,11 +27,11 @@ def local_contrast(crops: Floats, size: Sequence[int]) -> Floats:
     return np.sqrt(scipy.ndimage.uniform_filter(crops**2, window).clip(0))
 
 
-def levelled(crops: Floats, size: Sequence[int]) -> Floats:
-    """High-passed crops at a typical contrast of 1, faded out where filters cannot reach.
+def normalise_contrast(crops: Floats, size: Sequence[int]) -> Floats:
+    """Return high-passed crops at a typical contrast of 1, faded out where filters cannot reach.
 
-    The strongest edges are toned down, or a few of them, such as the rim of a field of view,
-    would claim most of the filters.
+    The strongest edges are toned down, or a few of them, such as the rim of a field of view, would
+    claim most of the filters.
     """
     contrast = local_contrast(crops, size)
     # Weighted by contrast, so that a background of zeros does not count.
@@ -69,7 +69,9 @@ class Dictionary:
         # Σ amplitude² is the objective's curvature in a filter whose atoms do not overlap.
         curvature = np.maximum(usage, self._usage) + 1e-12
         moved = self.filters - sum(gradients) * (rate / curvature)[:, None, None, None]
-        self.filters = self._standardised(shrink(moved, low_rank) if low_rank else moved)
+        self.filters = self._standardised(
+            shrink_singular_values(moved, low_rank) if low_rank else moved
+        )
 
     def centre(self) -> None:
         """Shift each filter by whole pixels, to bring its energy to the middle."""
@@ -104,7 +106,7 @@ class Dictionary:
         return bool(len(spent))
 
     def _varied(self, taps: Floats) -> Floats:
-        """The filter turned in its plane, stretched, and tilted out of it."""
+        """Return the filter turned in its plane, stretched, and tilted out of it."""
         angle, centre = self._rng.uniform(0, 2 * np.pi), (np.array(self._size) - 1) / 2
         warp = np.eye(3) + 0.2 * self._rng.standard_normal((3, 3))
         warp[0] = warp[0] if self._size[0] > 1 else (1, 0, 0)
@@ -121,7 +123,7 @@ class Dictionary:
         return self.filters[np.argsort(-self._usage, kind="stable")]
 
     def _patches(self, crops: Floats, count: int) -> Floats:
-        """Patches around places drawn by their energy, faded towards their borders."""
+        """Return patches around places drawn by their energy, faded towards their borders."""
         windows: Any = np.lib.stride_tricks.sliding_window_view(crops, self._size, (1, 2, 3))
         places = tuple(self._rng.integers(n, size=20_000) for n in windows.shape[:4])
         chance = windows[..., *(n // 2 for n in self._size)][places].astype(float) ** 2 + 1e-12
@@ -139,7 +141,9 @@ class Dictionary:
 
 
 def similarity(filters: Floats) -> Array:
-    """The highest |correlation| of each pair of centred filters, over shifts of up to 2 pixels."""
+    """Return the highest |correlation| of each pair of centred filters, over shifts of up to 2
+    pixels.
+    """
     reach = [min(2, taps - 1) for taps in filters.shape[1:]]
     padded = np.pad(filters, [(0, 0), *((n, n) for n in reach)])
     windows = np.lib.stride_tricks.sliding_window_view(padded, filters.shape[1:], (1, 2, 3))

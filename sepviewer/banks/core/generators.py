@@ -8,8 +8,8 @@ import numpy as np
 from sepviewer.data.arrays import Array
 
 
-def standardised(filters: Array) -> Array:
-    """Each filter with zero mean and unit norm; one that is flat becomes zero."""
+def standardise(filters: Array) -> Array:
+    """Return each filter with zero mean and unit norm; one that is flat becomes zero."""
     flat = filters.reshape(len(filters), -1)
     flat = flat - flat.mean(axis=1, keepdims=True)
     norms = np.linalg.norm(flat, axis=1, keepdims=True)
@@ -17,7 +17,7 @@ def standardised(filters: Array) -> Array:
 
 
 def gaussian_derivative_bank(size: Sequence[int], orientations: int = 12) -> Array:
-    """Edges and ridges at three widths, each drawn out along its length, and three spots.
+    """Return edges and ridges at three widths, each drawn out along its length, and three spots.
 
     In 3D the ridges are tubes and the edges are plates.
     """
@@ -33,11 +33,11 @@ def gaussian_derivative_bank(size: Sequence[int], orientations: int = 12) -> Arr
         fade = np.exp(-0.5 * (along / length) ** 2)
         filters.append(_mexican_hat(across / width**2, len(size) - 1) * fade)
         filters.append(along * np.exp(-0.5 * ((along / width) ** 2 + across / length**2)))
-    return standardised(np.array(filters))
+    return standardise(np.array(filters))
 
 
 def gabor_bank(size: Sequence[int], orientations: int = 8) -> Array:
-    """Even and odd waves under a Gaussian, at three wavelengths."""
+    """Return even and odd waves under a Gaussian, at three wavelengths."""
     grid = _grid(size)
     squared = (grid**2).sum(axis=-1)
     wavelengths = np.geomspace(3.5, max(4.0, min(size) / 2), 3)
@@ -46,11 +46,13 @@ def gabor_bank(size: Sequence[int], orientations: int = 8) -> Array:
         np.cos(2 * np.pi * (grid @ direction) / length + phase) * np.exp(-2 * squared / length**2)
         for length, direction, phase in itertools.product(wavelengths, directions, phases)
     ]
-    return standardised(np.array(filters))
+    return standardise(np.array(filters))
 
 
 def leung_malik_bank(size: Sequence[int]) -> Array:
-    """Leung and Malik's 48 filters: edges, bars, Gaussians and Laplacians, scaled from 49 taps."""
+    """Return Leung and Malik's 48 filters: edges, bars, Gaussians and Laplacians, scaled from 49
+    taps.
+    """
     grid = _grid(size) * 49 / min(size)
     squared = (grid**2).sum(axis=-1)
     edges, bars, spots = [], [], []
@@ -62,7 +64,7 @@ def leung_malik_bank(size: Sequence[int]) -> Array:
     for sigma in 2 ** (np.arange(1, 5) / 2):
         spots.append(np.exp(-0.5 * squared / sigma**2))
         spots += [-_mexican_hat(squared / width**2, 2) for width in (sigma, 3 * sigma)]
-    return standardised(np.array(edges + bars + spots))
+    return standardise(np.array(edges + bars + spots))
 
 
 def _mexican_hat(squared: Array, axes: int) -> Array:
@@ -74,7 +76,7 @@ def _grid(size: Sequence[int]) -> Array:
 
 
 def _directions(axes: int, count: int) -> Array:
-    """Unit vectors spread over a half circle, or over a half sphere along a golden spiral."""
+    """Return unit vectors spread over a half circle, or a half sphere along a golden spiral."""
     turns = np.arange(count)
     if axes == 2:
         return np.column_stack([np.sin(np.pi * turns / count), np.cos(np.pi * turns / count)])

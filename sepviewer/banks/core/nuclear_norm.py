@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sepviewer.banks.core.cp import ROUND, Estimate, tidy, unit_bank
+from sepviewer.banks.core.cp import ROUND, Estimate, normalise_factors, unit_bank
 from sepviewer.data.arrays import Array
 from sepviewer.kernels.convolution import outer_products
 
@@ -13,7 +13,7 @@ _COMB_SWEEPS = 200
 _COMB_THRESHOLDS = (0.002, 0.3)
 
 
-def shrink(filters: Array, threshold: float) -> Array:
+def shrink_singular_values(filters: Array, threshold: float) -> Array:
     """Soft-threshold each filter's singular values, and restore its unit norm.
 
     `threshold` is relative to the largest value. In 2D this is the proximal step of the nuclear
@@ -33,7 +33,7 @@ def shrink(filters: Array, threshold: float) -> Array:
 
 
 def leading_factors(filters: Array) -> list[Array]:
-    """Each filter's leading singular vector along each axis, as (N, size) arrays."""
+    """Return each filter's leading singular vector along each axis, as (N, size) arrays."""
     unfolded = (
         np.moveaxis(filters, axis, 1).reshape(len(filters), filters.shape[axis], -1)
         for axis in range(1, filters.ndim)
@@ -41,17 +41,19 @@ def leading_factors(filters: Array) -> list[Array]:
     return [np.linalg.eigh(m @ m.swapaxes(1, 2))[1][..., -1] for m in unfolded]
 
 
-def combine(
+def sep_comb(
     filters: Array, rank: int, rng: np.random.Generator, ridge: float
 ) -> Iterator[Estimate]:
-    """SEP-COMB (Eq. 3.6): fit the bank by mixtures of `rank` filters of low nuclear norm.
+    """Run SEP-COMB (Eq. 3.6): fit the bank by mixtures of `rank` filters of low nuclear norm.
 
-    The penalty rises until the filters are separable; the weights are then fitted to their
-    rank-one parts.
+    The penalty rises until the filters are separable; the weights are then fitted to their rank-one
+    parts.
     """
     bank, norm = unit_bank(filters)
     flat = bank.reshape(len(bank), -1).astype(np.float64)
-    basis = shrink(rng.standard_normal((rank, *bank.shape[1:])), 0).reshape(rank, -1)
+    basis = shrink_singular_values(rng.standard_normal((rank, *bank.shape[1:])), 0).reshape(
+        rank, -1
+    )
     damping = (ridge / 10 + 1e-9) * np.eye(rank)
 
     def mixing(rows: Array) -> Array:
@@ -62,10 +64,10 @@ def combine(
         gram, pull = weights.T @ weights, weights.T @ flat
         for k in np.flatnonzero(np.diag(gram) > 1e-20):
             free = basis[k] + (pull[k] - gram[k] @ basis) / gram[k, k]
-            basis[k] = shrink(free.reshape(1, *bank.shape[1:]), threshold).ravel()
+            basis[k] = shrink_singular_values(free.reshape(1, *bank.shape[1:]), threshold).ravel()
         if sweep % ROUND == 0:
             factors = leading_factors(basis.reshape(rank, *bank.shape[1:]))
             rows = outer_products(factors).reshape(rank, -1)
             weights = mixing(rows)
             error = math.sqrt(np.sum((flat - weights @ rows) ** 2))
-            yield Estimate(sweep, tidy(factors, weights * norm, error))
+            yield Estimate(sweep, normalise_factors(factors, weights * norm, error))

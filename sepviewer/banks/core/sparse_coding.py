@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.kernels.fft_convolution import Spectra
+from sepviewer.kernels.fft_convolution import FFTConvolver
 from sepviewer.kernels.jit import kernel
 from sepviewer.kernels.simd import address, sum_products
 
@@ -34,12 +34,14 @@ class Code:
         return float(fit + penalty * np.sum(abs(self.amplitudes), dtype=float))
 
 
-def correlator(filters: Floats, shape: tuple[int, ...]) -> Spectra:
+def correlator(filters: Floats, shape: tuple[int, ...]) -> FFTConvolver:
     flipped = filters[:, ::-1, ::-1, ::-1]
-    return Spectra(flipped[:, 0] if filters.shape[1] == 1 else flipped, shape)
+    return FFTConvolver(flipped[:, 0] if filters.shape[1] == 1 else flipped, shape)
 
 
-def encode(signal: Floats, filters: Floats, spectra: Spectra, penalty: float, rounds: int) -> Code:
+def encode(
+    signal: Floats, filters: Floats, spectra: FFTConvolver, penalty: float, rounds: int
+) -> Code:
     """Code a signal with unit-norm filters, of which `spectra` is the `correlator`."""
     residual = np.array(signal, np.float32, order="C")
     atoms, amplitudes = np.empty((0, 4), np.int64), np.empty(0, np.float32)
@@ -60,7 +62,7 @@ def encode(signal: Floats, filters: Floats, spectra: Spectra, penalty: float, ro
 
 
 def filter_gradient(code: Code, shape: tuple[int, ...]) -> tuple[Floats, Array]:
-    """The objective's gradient in the (N, z, y, x) filters, and each filter's Σ amplitude²."""
+    """Return the objective's gradient in (N, z, y, x) filters, and each filter's Σ amplitude²."""
     gradient = np.zeros(shape, np.float32)
     _gather(code.residual, code.atoms, code.amplitudes, gradient)
     return gradient, np.bincount(code.atoms[:, 0], code.amplitudes**2, shape[0])

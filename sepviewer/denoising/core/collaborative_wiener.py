@@ -1,4 +1,4 @@
-"""Filtering groups of alike patches together, guided by a first estimate.
+"""Collaborative Wiener filtering of groups of similar patches, as in BM3D's second step.
 
 This is the collaborative Wiener filter of Dabov et al. (2007), with K-SVD's result as the guide.
 Units are those of `patch_averaging`.
@@ -29,12 +29,12 @@ _CHUNK = 1024
 
 
 def search_reach(size: Sequence[int]) -> tuple[int, int, int]:
-    """How far along z, y and x a patch looks for its like."""
+    """Return how far along z, y and x a patch looks for its like."""
     return (0, 12, 16) if size[0] == 1 else (2, 4, 8)
 
 
 def search_fits(size: Sequence[int], shape: Sequence[int]) -> bool:
-    """Whether even a patch in a corner of the volume has a group's worth of candidates."""
+    """Return whether even a patch in a corner of the volume has a group's worth of candidates."""
     places = np.minimum(np.subtract(shape, size) + 1, np.maximum(1, search_reach(size)))
     return bool(places.min() > 0 and places.prod() >= _GROUP)
 
@@ -100,7 +100,7 @@ def _distances(context, out, starts, patch, offsets, count):  # type: ignore[no-
 def _match(
     guide: Floats, shape: Array, last: Array, corners: Array, offsets: Array, runs: Array, size: int
 ) -> Array:
-    """For each corner, those of the most alike patches, itself first."""
+    """Return the corners of each patch's most similar patches, itself first."""
     groups, patch = np.empty((len(corners), size), np.uint64), np.empty(len(offsets), np.float32)
     starts, columns = np.empty(len(runs) + _RUNS, np.int64), np.empty(len(runs), np.int64)
     distances = np.empty(len(starts) * _RUN, np.float32)

@@ -1,4 +1,4 @@
-"""Measuring an image's noise, and changing to units in which it is even."""
+"""Fitting a Poisson–Gaussian noise model, and stabilising its variance."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.data.denoising import Noise
+from sepviewer.data.denoising import NoiseModel
 from sepviewer.denoising.core.patches import cosine_basis
 from sepviewer.kernels.jit import kernel
 from sepviewer.kernels.simd import multiply
@@ -21,26 +21,29 @@ _ROUNDING = 0.13  # a little over the variance that whole numbers alone give
 _PEDESTAL = 2.0
 
 
-def estimate_noise(planes: Array, sigma: float | None = None) -> Noise:
-    """From (n, y, x) raw values. With `sigma`, only their level and clipping are measured."""
+def estimate_noise(planes: Array, sigma: float | None = None) -> NoiseModel:
+    """Fit a Poisson–Gaussian noise model to (n, y, x) raw values.
+
+    With `sigma`, only their level and clipping are measured.
+    """
     values = planes.astype(np.float64)
     values[np.isinf(values)] = np.nan
     finite = values[~np.isnan(values)]
     if not len(finite) or (low := finite.min()) == (high := finite.max()):
-        return Noise()
+        return NoiseModel()
     at_low, at_high = np.count_nonzero(finite == low), np.count_nonzero(finite == high)
     many = max(8, 1e-4 * len(finite))
     clipping = (low if at_low > many else -math.inf), (high if at_high > many else math.inf)
     level = float(np.median(finite[:: 1 + len(finite) // 9973]))
     if sigma is not None:
-        return Noise(float(sigma) ** 2, 0.0, level, *clipping)
+        return NoiseModel(float(sigma) ** 2, 0.0, level, *clipping)
     if at_low + at_high == len(finite):  # a mask or a drawing
-        return Noise()
+        return NoiseModel()
     means, variances, weights = _variance_by_level(_blocks(values, clipping[1]))
     if not len(means) or variances.max() <= _ROUNDING * (
         planes.dtype.kind != "f" and at_low <= many
     ):
-        return Noise()
+        return NoiseModel()
     even = float(np.quantile(variances, 0.5, weights=weights, method="inverted_cdf"))
     # Relative to `even`, since an image's units may be 1e-30 or 1e30.
     places, ratios = (means - level) / math.sqrt(even), variances / even
@@ -48,13 +51,13 @@ def estimate_noise(planes: Array, sigma: float | None = None) -> Noise:
     fitted = np.maximum(slope * places + intercept, ratios.min())
     misfits = [np.sum(weights * abs(np.log(ratios / model))) for model in (fitted, 1)]
     if slope <= 0 or fitted.max() < 1.3 * fitted.min() or misfits[0] > 0.6 * misfits[1]:
-        return Noise(even, 0.0, level, *clipping)
+        return NoiseModel(even, 0.0, level, *clipping)
     gain = slope * math.sqrt(even)
-    return Noise(even * fitted.min(), gain, level - intercept * even / gain, *clipping)
+    return NoiseModel(even * fitted.min(), gain, level - intercept * even / gain, *clipping)
 
 
-def variance_law(noise: Noise, strength: float) -> Floats:
-    """What `variance_at` needs to know of the noise in `evened` values."""
+def variance_law(noise: NoiseModel, strength: float) -> Floats:
+    """Return what `variance_at` needs to know of the noise in `anscombe` values."""
     photons = noise.least / noise.gain**2 if noise.gain else 0
     least, knee = photons / (photons + _PEDESTAL), 4 * _PEDESTAL * bool(noise.gain)
     return np.array([strength**2, least, knee], np.float32)
@@ -62,12 +65,12 @@ def variance_law(noise: Noise, strength: float) -> Floats:
 
 @kernel
 def variance_at(level: np.float32, law: Floats) -> np.float32:
-    """The variance is 1 but where photons are few."""
+    """Return the noise variance of a transformed value. It is 1 but where photons are few."""
     return law[0] * max(law[1], np.float32(1) - law[2] / max(level, np.float32(1e-3)) ** 2)
 
 
-def evened(raw: Array, noise: Noise) -> Floats:
-    """Values in deviations of their noise: for photons, by a square root."""
+def anscombe(raw: Array, noise: NoiseModel) -> Floats:
+    """Apply the generalised Anscombe transform, whose offset here is 2, to make the noise's σ 1."""
     values = np.subtract(raw, noise.zero, dtype=np.float64)
     values /= noise.gain or math.sqrt(noise.least)
     with np.errstate(over="ignore"):
@@ -78,8 +81,8 @@ def evened(raw: Array, noise: Noise) -> Floats:
     return 2 * np.sqrt(np.maximum(values, 0) + _PEDESTAL) + np.minimum(values, 0) / _PEDESTAL**0.5
 
 
-def unevened(means: Floats, noise: Noise) -> Array:
-    """The raw mean of pixels whose `evened` mean this is, without the bias of a square root."""
+def inverse_anscombe(means: Floats, noise: NoiseModel) -> Array:
+    """Invert `anscombe` for a mean of pixels, without the bias of its square root."""
     if not noise.gain:
         return np.multiply(means, math.sqrt(noise.least), dtype=np.float64) + noise.zero
     knee = 2 * _PEDESTAL**0.5
@@ -88,7 +91,7 @@ def unevened(means: Floats, noise: Noise) -> Array:
     return (photons + np.minimum(means - knee, 0) * _PEDESTAL**0.5) * noise.gain + noise.zero
 
 
-def dithered(values: Array, corner: tuple[int, ...]) -> Array:
+def dither(values: Array, corner: tuple[int, ...]) -> Array:
     """Round ZYX values so that local means are kept. Plain rounding makes 0.4 photons none."""
     # Steps from the generalised golden ratio spread the thresholds evenly along every axis.
     steps = 0.6710436067, 0.5698402910, 0.7548776662
@@ -101,7 +104,7 @@ def dithered(values: Array, corner: tuple[int, ...]) -> Array:
 
 
 def _blocks(planes: Array, ceiling: float) -> Array:
-    """Flattened blocks, but for those that are incomplete, saturated or blank."""
+    """Return flattened blocks, but for those that are incomplete, saturated or blank."""
     if min(planes.shape[1:]) < _SIDE:
         return np.empty((0, _SIDE**2))
     step = int(np.clip(math.sqrt(planes.size / _MOST_BLOCKS), 2, _SIDE))
@@ -116,7 +119,7 @@ def _blocks(planes: Array, ceiling: float) -> Array:
 
 
 def _variance_by_level(blocks: Array) -> Array:
-    """The mean, noise variance and weight of each range of brightness in which noise shows.
+    """Return the mean, noise variance and weight of each range of brightness in which noise shows.
 
     After Ponomarenko et al.: white noise is independent between frequencies, so blocks can be
     chosen for their lack of coarse detail, and measured by their fine detail, without bias.
@@ -155,7 +158,7 @@ def _variance_by_level(blocks: Array) -> Array:
 
 
 def _line(x: Array, y: Array, weights: Array) -> tuple[float, float]:
-    """The slope and intercept with the least relative error, by reweighted least squares."""
+    """Return the slope and intercept with the least relative error, by reweighted least squares."""
     design, trust = np.column_stack([x, np.ones_like(x)]) / y[:, None], weights
     for _ in range(12):
         root = np.sqrt(trust)

@@ -21,7 +21,7 @@ _BATCH = 32
 _WORTH_MIXING = 0.8  # two thin products are slower, for each multiplication, than one wide one
 
 
-class Coder(NamedTuple):
+class OMPCoder(NamedTuple):
     """A dictionary of unit `atoms`, (N, P), whose transpose is `analysis`, or else that @ `mixing`.
 
     The second form serves a separable dictionary: R responses, mixed into N correlations.
@@ -41,8 +41,9 @@ class Codes(NamedTuple):
     values: Floats
 
 
-def make_coder(filters: Array, weights: Array | None = None) -> Coder:
-    """From (N, …) atoms, or from (R, …) separable filters and their (N, R) weights.
+def make_coder(filters: Array, weights: Array | None = None) -> OMPCoder:
+    """Make an OMP coder from (N, …) atoms, or from (R, …) separable filters and their (N, R)
+    weights.
 
     A patch's mean is kept apart, so the atoms lose theirs.
     """
@@ -56,19 +57,19 @@ def make_coder(filters: Array, weights: Array | None = None) -> Coder:
     analysis, gram = np.ascontiguousarray(atoms.T), np.empty((len(atoms),) * 2, np.float32)
     multiply(atoms, analysis, gram)
     if weights is None or len(rows) * sum(atoms.shape) >= _WORTH_MIXING * atoms.size:
-        return Coder(atoms, gram, analysis, np.empty((0, 0), np.float32))
+        return OMPCoder(atoms, gram, analysis, np.empty((0, 0), np.float32))
     factors = (np.ascontiguousarray(part.T, np.float32) for part in (rows, weights * scales))
-    return Coder(atoms, gram, *factors)
+    return OMPCoder(atoms, gram, *factors)
 
 
 def mixtures(filters: Array, atoms: Array) -> Array:
-    """The (N, R) weights by which R filters come closest to N atoms, means apart."""
+    """Return the (N, R) weights by which R filters come closest to N atoms, means apart."""
     basis, targets = (part.reshape(len(part), -1).astype(np.float64) for part in (filters, atoms))
     basis -= basis.mean(axis=1, keepdims=True)
     return np.linalg.lstsq(basis.T, targets.T, rcond=1e-4)[0].T
 
 
-def encode(coder: Coder, patches: Floats, bound: float) -> Codes:
+def encode(coder: OMPCoder, patches: Floats, bound: float) -> Codes:
     """Code each row until its squared error is within `bound`, and leave the residual in it."""
     count = len(patches)
     codes = Codes(
@@ -80,8 +81,8 @@ def encode(coder: Coder, patches: Floats, bound: float) -> Codes:
     return codes
 
 
-def improved_atoms(atoms: Floats, residuals: Floats, codes: Codes) -> Floats:
-    """One K-SVD sweep, with a step of power iteration for each SVD. `residuals` is used up.
+def ksvd_update(atoms: Floats, residuals: Floats, codes: Codes) -> Floats:
+    """Run one K-SVD sweep, with a step of power iteration for each SVD. `residuals` is used up.
 
     Atoms that no patch uses become the residuals that are worst.
     """
@@ -171,7 +172,10 @@ def _encode(
 
 @kernel
 def _highest(bits: Array) -> int:
-    """Positive floats are ordered as their bits are, and a maximum of integers vectorises."""
+    """Return the largest of positive floats.
+
+    Positive floats are ordered as their bits are, and a maximum of integers vectorises.
+    """
     best = np.int32(0)
     for i in range(len(bits)):
         best = max(best, np.int32(bits[i] & ~_INDEX_MASK | i))

@@ -9,7 +9,7 @@ import numpy as np
 
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.denoising.core.noise_model import variance_at
-from sepviewer.denoising.core.omp import Coder, dot, encode
+from sepviewer.denoising.core.omp import OMPCoder, dot, encode
 from sepviewer.denoising.core.patches import gather, pixel_offsets
 from sepviewer.kernels.jit import kernel, summing_kernel
 
@@ -17,14 +17,18 @@ _CHUNK = 4096
 
 
 def error_bound(pixels: int) -> float:
-    """Noise alone stays under this in nearly every patch. For 8×8 it is Elad and Aharon's 1.15²."""
+    """Return the squared error at which OMP stops.
+
+    Noise alone stays under this in nearly every patch. For 8×8 it is Elad and Aharon's 1.15².
+    """
     return pixels * (1 + (1.15**2 - 1) * (64 / pixels) ** 0.5)
 
 
 def detailed_patches(
     volume: Floats, corners: Array, size: Sequence[int], law: Floats
 ) -> tuple[Floats, Array, Floats]:
-    """The patches that are more than noise, less their means and in units of their own noise.
+    """Return the patches that are more than noise, less their means and in units of their own
+    noise.
 
     Also returns which those are, and every patch's mean and deviation.
     """
@@ -37,7 +41,7 @@ def detailed_patches(
 
 
 def average_patches(
-    coder: Coder,
+    coder: OMPCoder,
     volume: Floats,
     corners: Array,
     size: Sequence[int],

@@ -11,18 +11,23 @@ from sepviewer.kernels.jit import kernel
 
 
 def flat_places(places: Sequence[Array], shape: Sequence[int]) -> Array:
-    """Every combination of z, y and x places, as ascending indices into the flattened volume."""
+    """Return every combination of z, y and x places, as ascending indices into the flattened
+    volume.
+    """
     z, y, x = np.ix_(*places)
     return ((z * shape[1] + y) * shape[2] + x).ravel().astype(np.int64, copy=False).view(np.uint64)
 
 
 def pixel_offsets(size: Sequence[int], shape: Sequence[int]) -> Array:
-    """From a patch's corner to each of its pixels, in a flattened volume of `shape`."""
+    """Return the offsets from a patch's corner to each of its pixels, in a flattened volume of
+    `shape`.
+    """
     return flat_places([np.arange(taps) for taps in size], shape)
 
 
 def grid(span: slice, last: int, step: int) -> Array:
-    """The corners in `span` of patches `step` apart along an axis, whose `last` is always one.
+    """Return the corners in `span` of patches `step` apart along an axis, whose `last` is always
+    one.
 
     They do not depend on the span, so neither does a result on its tiles.
     """
@@ -32,13 +37,13 @@ def grid(span: slice, last: int, step: int) -> Array:
 
 @functools.cache
 def cosine_basis(size: tuple[int, ...]) -> Floats:
-    """The orthonormal DCT-II of a patch, a flattened function in each row."""
+    """Return the orthonormal DCT-II of a patch, a flattened function in each row."""
     waves = [np.cos(np.pi / n * np.outer(np.arange(n), np.arange(n) + 0.5)) for n in size]
     return unit_rows(functools.reduce(np.kron, waves))
 
 
 def cosine_atoms(size: tuple[int, ...], count: int) -> Floats:
-    """The smoothest `count` atoms of an overcomplete cosine dictionary, which starts K-SVD."""
+    """Return the `count` smoothest atoms of an overcomplete cosine dictionary, to start K-SVD."""
     for excess in itertools.count(1, 0.1):
         counts = [round(taps * excess) if taps > 1 else 1 for taps in size]
         if np.prod(counts) >= count:
@@ -53,8 +58,8 @@ def cosine_atoms(size: tuple[int, ...], count: int) -> Floats:
     return unit_rows(functools.reduce(np.kron, waves)[smoothest])
 
 
-def one_way(atoms: Array) -> Array:
-    """The numbers of those (N, …) atoms that vary along just one axis."""
+def axis_aligned_atoms(atoms: Array) -> Array:
+    """Return the numbers of those (N, …) atoms that vary along just one axis."""
     changes = (np.ptp(atoms, axis=axis).reshape(len(atoms), -1) for axis in range(1, atoms.ndim))
     return np.flatnonzero(sum(change.max(axis=1) > 1e-6 for change in changes) == 1)
 

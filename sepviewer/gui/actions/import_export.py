@@ -36,7 +36,7 @@ _MOST_IN_MEMORY = 2**29
 IMAGE_KINDS = {entry.suffixes[0]: entry.name for entry in FORMATS if entry.write}
 
 
-class Results(QObject):
+class ImportExport(QObject):
     """The actions that the Segment page and the File menu share."""
 
     def __init__(self, state: Workspace, jobs: JobRunner, parent: QWidget) -> None:
@@ -147,9 +147,9 @@ class Results(QObject):
             labels = [_read_labels(path, document.image) for path in paths]
             return read(labels, image), labels[0].classes
 
-        def done(found: tuple[Labels, tuple[PixelClass, ...]]) -> None:
-            (strokes,), notes = found[0]
-            use(document, carry_strokes(strokes, document.image), found[1])
+        def done(imported: tuple[Labels, tuple[PixelClass, ...]]) -> None:
+            (strokes,), notes = imported[0]
+            use(document, carry_strokes(strokes, document.image), imported[1])
             for note in notes:
                 self._state.announced.emit(note)
 
@@ -168,7 +168,7 @@ class Results(QObject):
         state, kind = self._state, dialogs.file_kind("sepviewer models", SUFFIX)
 
         def done(model: Model) -> None:
-            if any(document.strokes.cells for document in state.documents):
+            if any(document.strokes.blocks for document in state.documents):
                 state.announced.emit(
                     "The model is used once the strokes, which train one, are gone."
                 )

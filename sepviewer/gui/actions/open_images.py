@@ -13,7 +13,7 @@ from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.data.strokes import Strokes
 from sepviewer.gui.actions.grouping import GroupingDialog
-from sepviewer.gui.base.document import ChannelLook, Document
+from sepviewer.gui.base.document import ChannelDisplay, Document
 from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Workspace
 from sepviewer.images.channel_groups import AUTO, group_files
@@ -30,22 +30,22 @@ _requests = itertools.count()
 
 
 def new_document(image: Image, strokes: Strokes | None = None, fingerprint: str = "") -> Document:
-    """Reads a sample of the pixels, so it belongs in a job."""
+    """Make an image's document. This reads a sample of the pixels, so it belongs in a job."""
     channels = range(min(image.channels, _MOST_SHOWN_CHANNELS))
     if is_colour_picture(image):
         full = Contrast((0, 255), (0, 255))
-        looks = [ChannelLook(name, name.lower(), full) for name in ("Red", "Green", "Blue")]
+        displays = [ChannelDisplay(name, name.lower(), full) for name in ("Red", "Green", "Blue")]
     else:
         names = image.channel_names or [f"Channel {channel + 1}" for channel in channels]
         colours = itertools.cycle(_CHANNEL_COLOURS if image.channels > 1 else ["gray"])
-        looks = [
-            ChannelLook(names[channel], next(colours), automatic_contrast(image, 0, channel))
+        displays = [
+            ChannelDisplay(names[channel], next(colours), automatic_contrast(image, 0, channel))
             for channel in channels
         ]
     return Document(
         image,
         Strokes(image.label_shape) if strokes is None else strokes,
-        tuple(looks),
+        tuple(displays),
         fingerprint or fingerprint_of(image),
         is_mask=bool(image.classes) or image.numbers_objects,
     )
@@ -58,17 +58,17 @@ def open_images(state: Workspace, jobs: JobRunner, paths: Sequence[Path]) -> Non
         distinct = one_of_each_set(paths)
         return distinct, group_files(distinct, AUTO)
 
-    def done(found: tuple[list[Path], Groups]) -> None:
+    def done(grouping: tuple[list[Path], Groups]) -> None:
         def chosen(choice: str) -> None:
-            groups = found[1] if choice == AUTO else group_files(found[0], choice)
+            groups = grouping[1] if choice == AUTO else group_files(grouping[0], choice)
             open_grouped(state, jobs, list(groups.values()))
 
-        if len(found[1]) < len(found[0]):
+        if len(grouping[1]) < len(grouping[0]):
             windows = (w for w in QApplication.topLevelWidgets() if isinstance(w, QMainWindow))
             parent = QApplication.activeWindow() or next(
                 (w for w in windows if w.isVisible()), None
             )
-            GroupingDialog(parent, *found, chosen).open()
+            GroupingDialog(parent, *grouping, chosen).open()
         else:
             chosen(AUTO)
 
@@ -110,7 +110,7 @@ def open_sample(state: Workspace, jobs: JobRunner, make: Callable[[], Sample]) -
 
     def done(made: tuple[Sample, Document]) -> None:
         sample, document = made
-        if any(other.strokes.cells for other in state.documents):
+        if any(other.strokes.blocks for other in state.documents):
             # All strokes train one model, and the sample's must not creep into the user's.
             document.strokes = Strokes(document.strokes.shape)
             state.announced.emit("The sample's strokes are left out, as other images are painted.")
@@ -124,14 +124,17 @@ def open_sample(state: Workspace, jobs: JobRunner, make: Callable[[], Sample]) -
 
 
 def _is_readable(image: Image) -> bool:
-    """An image that was left on disk is not, once its file has been written again."""
+    """Return whether pixels can still be read. Those of a file that was written again cannot."""
     with contextlib.suppress(SepviewerError):
         return np.size(image.data[0, 0, 0, :1, :1]) == 1
     return False
 
 
 def _add(state: Workspace, document: Document) -> None:
-    """A file that has changed since it was opened comes in anew, beside any work on the old."""
+    """Show a document, unless its image is open already.
+
+    A file that has changed since it was opened comes in anew, beside any work on the old.
+    """
 
     def identity(image: Image) -> object:
         return set(image.files), image.channel_files, image.members or image.name, image.series

@@ -24,9 +24,9 @@ from sepviewer.images.files import opened_from
 from sepviewer.io.files import protect_inputs
 from sepviewer.io.projects import SUFFIX
 from sepviewer.project import (
-    Painted,
     Project,
     ProjectEdits,
+    ProjectEntry,
     open_project,
     relink,
     save_project,
@@ -161,18 +161,18 @@ class Projects(QObject):
 
         self._jobs.submit("relink", work, done, label="Relinking")
 
-    def _take_back(self, found: Documents) -> None:
+    def _take_back(self, relinked: Documents) -> None:
         state, refinement = self._state, self._state.refinement
-        current = refinement and refinement.lesson == state.lesson
-        for entry in (entry for entry in state.missing if entry in found):
-            place = opened_from(found[entry].image), found[entry].image.series
+        current = refinement and refinement.training_key == state.training_key
+        for entry in (entry for entry in state.missing if entry in relinked):
+            place = opened_from(relinked[entry].image), relinked[entry].image.series
             for twin in state.documents:  # opened meanwhile, without its strokes
                 if (opened_from(twin.image), twin.image.series) == place and not twin.has_work:
                     state.remove_document(twin)
-            state.add_document(found[entry])
-        state.missing = tuple(entry for entry in state.missing if entry not in found)
+            state.add_document(relinked[entry])
+        state.missing = tuple(entry for entry in state.missing if entry not in relinked)
         if refinement and current:  # it was refined on these strokes too
-            state.refinement = dataclasses.replace(refinement, lesson=state.lesson)
+            state.refinement = dataclasses.replace(refinement, training_key=state.training_key)
 
     def shut_down(self, deliberately: bool) -> None:
         """Call once no job runs. The autosave goes only if the user has had their say."""
@@ -184,7 +184,7 @@ class Projects(QObject):
     def _contents(self) -> object:
         state = self._state
         images = [
-            # Not the examples' portraits, which are renewed with every measurement.
+            # Not the examples' crops, which are renewed with every measurement.
             (
                 d.image,
                 d.strokes,
@@ -213,7 +213,7 @@ class Projects(QObject):
         if not (refinement and refinement.in_use):
             model = (state.missing and state.loaded_model) or model
         spare = refinement.model if refinement else None
-        if spare and model and model.record.stack is spare.record.stack:
+        if spare and model and model.record.cnn is spare.record.cnn:
             spare = None
         return Project(
             images,
@@ -253,15 +253,15 @@ class Projects(QObject):
             state.settings, state.sensitivity = project.settings, project.sensitivity
             state.measuring, state.sorting = project.measuring, project.sorting
             state.denoising = project.denoising
-            state.selected_kind = project.sorting.classes[0].number
-            stands_alone = project.missing or not any(d.strokes.cells for d in documents)
+            state.selected_object_class = project.sorting.classes[0].number
+            stands_alone = project.missing or not any(d.strokes.blocks for d in documents)
             state.loaded_model = project.model if stands_alone else None
             state.missing = project.missing
             for document in documents:
                 state.add_document(document)
             in_use = bool(project.model and project.model.refined and not project.spare_model)
             if refined := project.model if in_use else project.spare_model:
-                state.refinement = Refinement(refined, state.lesson, in_use)
+                state.refinement = Refinement(refined, state.training_key, in_use)
             state.step = "Images" if project.missing else "Segment"
             if recovered:
                 self._lock.tryLock(0)
@@ -303,31 +303,36 @@ class Projects(QObject):
 
 
 def _lock_of(autosave: Path) -> QLockFile:
-    """Held while a window lives; Qt breaks it once its process is gone, and not before."""
+    """Return an autosave's lock.
+
+    It is held while a window lives; Qt breaks it once its process is gone, and not before.
+    """
     lock = QLockFile(str(autosave.with_suffix(".lock")))
     lock.setStaleLockTime(0)
     return lock
 
 
-def _painted(document: Document, with_strokes: bool = True) -> Painted:
+def _painted(document: Document, with_strokes: bool = True) -> ProjectEntry:
     strokes = document.strokes if with_strokes else Strokes(document.strokes.shape)
     work = document.corrections, document.examples, document.is_mask
-    display = tuple((*look.contrast.limits, look.visible) for look in document.looks)
-    return Painted(
+    display = tuple((*own.contrast.limits, own.visible) for own in document.displays)
+    return ProjectEntry(
         document.image, strokes, document.fingerprint, *work, display, document.mask_kind
     )
 
 
-def _document(painted: Painted) -> Document:
+def _document(painted: ProjectEntry) -> Document:
     document = new_document(painted.image, painted.strokes, painted.fingerprint)
     document.corrections, document.examples = painted.corrections, painted.examples
     document.is_mask, document.mask_kind = painted.is_mask, painted.mask_kind
-    looks = list(document.looks)
-    for channel, (low, high, visible) in enumerate(painted.display[: len(looks)]):
+    displays = list(document.displays)
+    for channel, (low, high, visible) in enumerate(painted.display[: len(displays)]):
         if -math.inf < low < high < math.inf:
-            contrast = dataclasses.replace(looks[channel].contrast, limits=(low, high))
-            looks[channel] = dataclasses.replace(looks[channel], contrast=contrast, visible=visible)
-    document.looks = tuple(looks)
-    if slices := Counter(corner[:2] for corner in painted.strokes.cells):
+            contrast = dataclasses.replace(displays[channel].contrast, limits=(low, high))
+            displays[channel] = dataclasses.replace(
+                displays[channel], contrast=contrast, visible=visible
+            )
+    document.displays = tuple(displays)
+    if slices := Counter(corner[:2] for corner in painted.strokes.blocks):
         document.frame, document.point[0] = slices.most_common(1)[0][0]  # where the strokes are
     return document

@@ -14,7 +14,7 @@ from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.document import Tool
 from sepviewer.gui.base.workspace import MOST_BRUSH
 from sepviewer.images.samples import neuron_sample, retina_sample
-from sepviewer.segmentation.overlay import Style
+from sepviewer.segmentation.overlay import OverlayStyle
 
 if TYPE_CHECKING:
     from sepviewer.gui.app.window import MainWindow
@@ -130,7 +130,7 @@ class Menus:
         state, viewport = self._state, self._window.viewport
 
         def next_style() -> None:
-            styles = list(Style)
+            styles = list(OverlayStyle)
             state.style = styles[(styles.index(state.style) + 1) % len(styles)]
 
         def toggle_overlay() -> None:

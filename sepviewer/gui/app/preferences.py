@@ -19,19 +19,19 @@ def remember(window: QMainWindow, state: Workspace) -> None:
 def recall(window: QMainWindow, state: Workspace) -> None:
     stored = dialogs.preferences()
     window.restoreGeometry(stored.value("geometry", QByteArray(), QByteArray))  # type: ignore[arg-type]
-    found: dict[str, int] = {
+    values: dict[str, int] = {
         key: stored.value(key, value, int)  # type: ignore[misc]
         for key, value in _numbers(window, state).items()
     }
-    state.brush_size = min(max(found["brush"], 1), MOST_BRUSH)
-    state.opacity = min(max(found["opacity"], 0), 100) / 100
+    state.brush_size = min(max(values["brush"], 1), MOST_BRUSH)
+    state.opacity = min(max(values["opacity"], 0), 100) / 100
     for page in window.findChildren(Page):
-        page.panel_share = min(max(found[f"{page.title}/panel"], 10), 90) / 100
+        page.panel_share = min(max(values[f"{page.title}/panel"], 10), 90) / 100
         for key, widget in _controls(page).items():
             if isinstance(widget, Fold):
-                widget.heading.setChecked(bool(found[key]))
-            elif 0 <= found[key] < widget.count():
-                widget.setCurrentIndex(found[key])
+                widget.heading.setChecked(bool(values[key]))
+            elif 0 <= values[key] < widget.count():
+                widget.setCurrentIndex(values[key])
 
 
 def _controls(page: Page) -> dict[str, Fold | Choice]:

@@ -7,7 +7,7 @@ from PySide6.QtCore import QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeyEvent
 from PySide6.QtWidgets import QListWidget, QMainWindow, QSplitter, QStackedWidget
 
-from sepviewer.gui.actions.import_export import Results
+from sepviewer.gui.actions.import_export import ImportExport
 from sepviewer.gui.actions.open_images import open_images
 from sepviewer.gui.actions.projects import Projects
 from sepviewer.gui.app.menus import Menus
@@ -42,7 +42,7 @@ class MainWindow(QMainWindow):
         self.setAcceptDrops(True)
         self.state = state = Workspace(dark=dialogs.preferences().value("theme") != "light")
         self.jobs = jobs = JobRunner(self)
-        self.results = Results(state, jobs, self)
+        self.results = ImportExport(state, jobs, self)
         self._live = LiveSegmentation(state, jobs, self)
         self._live_objects = (
             LiveObjects(state, jobs, self.results),
@@ -79,7 +79,7 @@ class MainWindow(QMainWindow):
         state.announced.connect(self.status.announce)
         state.events.step.connect(self._show_step)
         state.events.document.connect(self._show_document)
-        state.events.specimen.connect(self._show_document)
+        state.events.inspected_filter.connect(self._show_document)
         self.projects.changed.connect(self._show_document)
         state.events.model.connect(self._show_device)
         state.events.dark.connect(self._show_theme)
@@ -180,7 +180,7 @@ class MainWindow(QMainWindow):
     def _show_document(self) -> None:
         document = self.state.document
         self._scene.setCurrentWidget(
-            self.viewport if document or self.state.specimen else self.welcome
+            self.viewport if document or self.state.inspected_filter else self.welcome
         )
         path = self.projects.path
         names = [document.image.name if document else "", path.name if path else ""]

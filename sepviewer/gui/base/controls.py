@@ -26,7 +26,7 @@ from PySide6.QtWidgets import (
 
 
 def label(text: str = "", role: str = "", wrap: bool = True) -> QLabel:
-    """Plain text only, since names of files and classes end up here."""
+    """Make a label of plain text only, since names of files and classes end up here."""
     widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
     widget.setProperty("role", role)
     if wrap:  # a long file name must not widen the page
@@ -175,7 +175,7 @@ class NumberSlider(QWidget):
         return self.box.value()
 
     def set_range(self, low: int, high: int, typed_high: int | None = None) -> None:
-        """The box may go beyond the slider, up to `typed_high`."""
+        """Set the slider's range. The box may go beyond it, up to `typed_high`."""
         with QSignalBlocker(self.slider), QSignalBlocker(self.box):
             self.slider.setRange(low, high)
             self.box.setRange(low, typed_high or high)

@@ -12,7 +12,7 @@ from sepviewer.data.object_classes import Example, SorterRecord
 from sepviewer.data.strokes import Strokes
 from sepviewer.images.view import Contrast, View
 from sepviewer.segmentation.model import Model
-from sepviewer.segmentation.overlay import Style
+from sepviewer.segmentation.overlay import OverlayStyle
 
 
 class Tool(enum.Enum):
@@ -43,7 +43,7 @@ class Selection(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ChannelLook:
+class ChannelDisplay:
     name: str
     colour: str
     contrast: Contrast
@@ -56,7 +56,7 @@ class Document:
 
     image: Image
     strokes: Strokes
-    looks: tuple[ChannelLook, ...]
+    displays: tuple[ChannelDisplay, ...]
     fingerprint: str = ""
     result: Image | None = None
     truth: Strokes | None = None
@@ -74,8 +74,8 @@ class Document:
     @property
     def has_work(self) -> bool:
         given = self.sample_strokes
-        painted = self.strokes.cells and not (
-            given is not None and given.cells is self.strokes.cells
+        painted = self.strokes.blocks and not (
+            given is not None and given.blocks is self.strokes.blocks
         )
         return bool(painted or self.corrections or self.examples)
 
@@ -90,7 +90,7 @@ class Overlay:
 
     view: View
     picture: Array
-    style: Style
+    style: OverlayStyle
     palette: tuple[PixelClass, ...] = ()
     numbers: Array | None = None
     marks: Array | None = None
@@ -109,25 +109,25 @@ class Preview:
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
-    """A refined model, and the `Workspace.lesson` that it was made on.
+    """A refined model, and the `Workspace.training_key` that it was made on.
 
     While it is `in_use`, it serves in place of the quick model. Changing the strokes ends that, so
     that they are seen to count, but the user can go back to it, or refine it further.
     """
 
     model: Model
-    lesson: object
+    training_key: object
     in_use: bool = True
 
 
-class Painting(NamedTuple):
+class StrokesVersion(NamedTuple):
     """All that undoing a stroke brings back."""
 
     classes: tuple[PixelClass, ...]
     strokes: Mapping[Document, Strokes]
 
 
-class Sorting(NamedTuple):
+class ExamplesVersion(NamedTuple):
     """All that undoing a click on an object brings back."""
 
     record: SorterRecord

@@ -91,7 +91,10 @@ class JobRunner(QObject):
         preview: Callable[[Any], object] | None = None,
         failed: Callable[[Exception], object] | None = None,
     ) -> None:
-        """`failed` gets the error, or `Cancelled` if the user stopped the job."""
+        """Run `work` on a thread, in place of any job of that key.
+
+        `failed` gets the error, or `Cancelled` if the user stopped the job.
+        """
         if self._closed:
             return
         self.cancel(key)

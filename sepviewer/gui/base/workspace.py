@@ -20,22 +20,22 @@ from sepviewer.denoising.denoiser import Denoiser
 from sepviewer.denoising.preview import Comparison
 from sepviewer.gui.base.document import (
     Document,
+    ExamplesVersion,
     ObjectTool,
     Overlay,
-    Painting,
     Preview,
     Refinement,
     Selection,
-    Sorting,
+    StrokesVersion,
     Tool,
 )
 from sepviewer.gui.base.history import History
 from sepviewer.images.view import View
-from sepviewer.measuring.labelling import Found
+from sepviewer.measuring.labelling import FrameObjects
 from sepviewer.measuring.result import Measurement
 from sepviewer.object_classes.classifier import Sorter
 from sepviewer.segmentation.model import Model
-from sepviewer.segmentation.overlay import Style
+from sepviewer.segmentation.overlay import OverlayStyle
 from sepviewer.segmentation.settings import TrainSettings, pixel_size
 
 MOST_BRUSH = 100
@@ -49,7 +49,7 @@ class Workspace:
     events: ClassVar[Any] = SignalGroupDescriptor()
     strokes_changed = Signal()
     image_changed = Signal()
-    looks_changed = Signal()
+    displays_changed = Signal()
     result_changed = Signal()
     truth_changed = Signal()
     point_changed = Signal()
@@ -78,16 +78,16 @@ class Workspace:
     measuring: MeasureSettings = field(default_factory=MeasureSettings)
     sorting: SorterRecord = field(default_factory=SorterRecord)
     """The object classes, and the examples from files; each document has its clicked ones."""
-    found: Measurement | None = None
+    measurement: Measurement | None = None
     sorter: Sorter | None = None
-    previewed: Found | None = None
+    preview_objects: FrameObjects | None = None
     objects_pending: bool = False
-    """`found` does not reflect the latest changes yet."""
+    """`measurement` does not reflect the latest changes yet."""
     objects_advice: str = ""
     selection: Selection | None = None
     object_tool: ObjectTool = ObjectTool.SELECT
     measured_class: int = 2
-    selected_kind: int = 1
+    selected_object_class: int = 1
     chosen_centre: tuple[float, ...] | None = None
     sholl_centre: tuple[float, ...] | None = None
     """The (z, y, x) voxel that the Sholl plot on show is around."""
@@ -107,12 +107,12 @@ class Workspace:
     tool: Tool = Tool.BRUSH
     selected_class: int = 2
     brush_size: int = 3
-    specimen: Document | None = None
+    inspected_filter: Document | None = None
     """Shown in the canvas as a volume, in place of the document: a 3D filter."""
     view: View | None = None
     visible: Box = ()
     overlay: Overlay | None = None
-    style: Style = Style.FILLED
+    style: OverlayStyle = OverlayStyle.FILLED
     overlay_shown: bool = True
     opacity: float = 0.5
     dark: bool = True
@@ -128,14 +128,18 @@ class Workspace:
         self.settings, self.sensitivity, self.ignore_voxel_size = TrainSettings(), {}, False
         self.selected_class, self.classes = classes[-1].number, classes
         self.refinement, self.denoising = None, Denoise()
-        self.measuring, self.sorting, self.selected_kind = MeasureSettings(), SorterRecord(), 1
+        self.measuring, self.sorting, self.selected_object_class = (
+            MeasureSettings(),
+            SorterRecord(),
+            1,
+        )
         self.strokes_changed.emit()
 
     def add_document(self, document: Document) -> None:
         self.documents += (document,)
         self._name_painted_classes(document.strokes, ())
         self.document = document
-        if document.strokes.cells:
+        if document.strokes.blocks:
             self.strokes_changed.emit()
 
     def remove_document(self, document: Document) -> None:
@@ -143,16 +147,20 @@ class Workspace:
         self.documents = tuple(other for other in self.documents if other is not document)
         if self.document is document:
             self.document = self.documents[-1] if self.documents else None
-        if document.strokes.cells:
+        if document.strokes.blocks:
             self.strokes_changed.emit()
 
     def replace_image(self, document: Document, fresh: Document) -> None:
-        """Give a document the image, strokes and looks of another, after a correction."""
+        """Give a document the image, strokes and displays of another, after a correction."""
         if fresh.image.label_shape != document.image.label_shape:
             self._forget_history()
             document.frame, document.point, document.truth = fresh.frame, fresh.point, None
         pixel = self._pixel_size()
-        document.image, document.strokes, document.looks = fresh.image, fresh.strokes, fresh.looks
+        document.image, document.strokes, document.displays = (
+            fresh.image,
+            fresh.strokes,
+            fresh.displays,
+        )
         document.corrections, document.examples = fresh.corrections, fresh.examples
         document.result = None
         if (size := self.settings.structure_size) and self._pixel_size() != pixel:
@@ -161,18 +169,20 @@ class Workspace:
         self.strokes_changed.emit()
 
     def _pixel_size(self) -> float:
-        """The unit of the structure size: a pixel of the first painted image that has a size."""
-        images = [d.image for d in self.documents if d.strokes.cells] or [
+        """Return the unit of the structure size: a pixel of the first painted image that has a
+        size.
+        """
+        images = [d.image for d in self.documents if d.strokes.blocks] or [
             d.image for d in self.documents
         ]
         return next((pixel_size(image) for image in images if any(image.spacing)), 1.0)
 
-    def set_look(self, channel: int, **changes: Any) -> None:
+    def set_display(self, channel: int, **changes: Any) -> None:
         if document := self.document:
-            looks = list(document.looks)
-            looks[channel] = dataclasses.replace(looks[channel], **changes)
-            document.looks = tuple(looks)
-            self.looks_changed.emit()
+            displays = list(document.displays)
+            displays[channel] = dataclasses.replace(displays[channel], **changes)
+            document.displays = tuple(displays)
+            self.displays_changed.emit()
 
     def configure(self, **changes: Any) -> None:
         self.settings = dataclasses.replace(self.settings, **changes)
@@ -211,7 +221,7 @@ class Workspace:
             self._painted.checkpoint()
             self.sensitivity = {**self.sensitivity, number: 0}
             strokes = {doc: doc.strokes.without(number) for doc in self.documents}
-            self._restore_painting(Painting(kept, strokes))
+            self._restore_painting(StrokesVersion(kept, strokes))
 
     @property
     def shows_objects(self) -> bool:
@@ -251,7 +261,7 @@ class Workspace:
             self._sorted.checkpoint()
         self._adopt_sorting(dataclasses.replace(self.sorting, **changes))
 
-    def remove_kind(self, number: int) -> None:
+    def remove_object_class(self, number: int) -> None:
         def others(entries: tuple[Any, ...]) -> tuple[Any, ...]:
             return tuple(entry for entry in entries if entry.number != number)
 
@@ -264,23 +274,27 @@ class Workspace:
             )
 
     def show_objects(
-        self, found: Measurement | None, sorter: Sorter | None, advice: str = ""
+        self, measurement: Measurement | None, sorter: Sorter | None, advice: str = ""
     ) -> None:
-        same = found and self.found and found.points[0].found is self.found.points[0].found
+        same = (
+            measurement
+            and self.measurement
+            and measurement.points[0].objects is self.measurement.points[0].objects
+        )
         self.selection = self.selection if same else None
         self.sorter, self.objects_advice, self.objects_pending = sorter, advice, False
-        self.found, self.previewed = found, None
+        self.measurement, self.preview_objects = measurement, None
 
     def go_to(self, selection: Selection) -> None:
         """Select an object, and bring it into view."""
         self.selection = selection
-        if self.found and (document := self.document):
-            document.frame, *document.point = self.found.place_of(*selection)
+        if self.measurement and (document := self.document):
+            document.frame, *document.point = self.measurement.place_of(*selection)
             self.point_changed.emit()
 
     def _adopt_sorting(self, sorting: SorterRecord) -> None:
-        if self.selected_kind not in [entry.number for entry in sorting.classes]:
-            self.selected_kind = sorting.classes[0].number
+        if self.selected_object_class not in [entry.number for entry in sorting.classes]:
+            self.selected_object_class = sorting.classes[0].number
         self.sorting = sorting
         self.objects_edited.emit()
 
@@ -336,9 +350,9 @@ class Workspace:
         return [doc.image for doc in self.documents], [doc.strokes for doc in self.documents]
 
     @property
-    def lesson(self) -> object:
+    def training_key(self) -> object:
         """Equal for as long as a model would learn the same."""
-        return [(d.image, d.strokes) for d in self.documents if d.strokes.cells], self.settings
+        return [(d.image, d.strokes) for d in self.documents if d.strokes.blocks], self.settings
 
     @property
     def truths(self) -> dict[Image, Strokes]:
@@ -387,20 +401,24 @@ class Workspace:
 
         return self._corrected.setdefault(document, History(lambda: document.corrections, restore))
 
-    def _sorting(self) -> Sorting:
-        return Sorting(self.sorting, {document: document.examples for document in self.documents})
+    def _sorting(self) -> ExamplesVersion:
+        return ExamplesVersion(
+            self.sorting, {document: document.examples for document in self.documents}
+        )
 
-    def _restore_sorting(self, sorting: Sorting) -> None:
+    def _restore_sorting(self, sorting: ExamplesVersion) -> None:
         known = {entry.number for entry in sorting.record.classes}
         for document in self.documents:
             examples = sorting.examples.get(document, document.examples)
             document.examples = tuple(example for example in examples if example.number in known)
         self._adopt_sorting(sorting.record)
 
-    def _painting(self) -> Painting:
-        return Painting(self.classes, {document: document.strokes for document in self.documents})
+    def _painting(self) -> StrokesVersion:
+        return StrokesVersion(
+            self.classes, {document: document.strokes for document in self.documents}
+        )
 
-    def _restore_painting(self, painting: Painting) -> None:
+    def _restore_painting(self, painting: StrokesVersion) -> None:
         classes, strokes = painting
         for document in self.documents:
             document.strokes = strokes.get(document, document.strokes)

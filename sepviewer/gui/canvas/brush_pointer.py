@@ -11,12 +11,12 @@ from sepviewer.gui.base.jobs import JobRunner
 from sepviewer.gui.base.workspace import Workspace
 from sepviewer.gui.canvas.canvas import Canvas
 from sepviewer.images.brush import brush, enclosed_area
-from sepviewer.images.view import voxel_size
+from sepviewer.images.view import display_spacing
 
 _PRESSES = (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick)
 
 
-class Pointer(QObject):
+class BrushPointer(QObject):
     """Takes the events that it needs from the canvas; napari gets the rest, to zoom and turn."""
 
     drafted = Signal(object)
@@ -129,7 +129,7 @@ class Pointer(QObject):
             )
 
     def _abandon(self) -> None:
-        """The strokes that the draft grew from are no longer the current ones."""
+        """Drop the stroke in progress, since the strokes that it grew from have changed."""
         self._draft = None
 
     def _describe(self, position: Array) -> str:
@@ -139,7 +139,7 @@ class Pointer(QObject):
         place = ((voxel - view.starts) // view.steps)[view.axes]
         if (place < 0).any() or (place >= view.shape).any():
             return ""
-        world = voxel * np.array(voxel_size(view.image))
+        world = voxel * np.array(display_spacing(view.image))
         axes = [a for a in (2, 1, 0) if a in view.axes or (view.is_slice and view.image.spacing[a])]
         axes = [a for a in axes if a or view.image.volume_shape[0] > 1]
         where = ", ".join(f"{'zyx'[axis]} {world[axis]:.5g}" for axis in axes)
@@ -147,7 +147,7 @@ class Pointer(QObject):
         return f"{where} {'µm' if view.image.spacing[2] else 'px'} · value {values}"
 
     def _show_cursor(self) -> None:
-        """A cursor of Qt's, since one drawn by napari redraws the canvas on every move."""
+        """Show a cursor of Qt's, since one drawn by napari redraws the canvas on every move."""
         size = round(self._state.brush_size * self._canvas.magnification)
         state = self._state
         tool = state.active_object_tool if state.shows_objects else None

@@ -14,17 +14,19 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.image import PixelClass
-from sepviewer.gui.base.document import ChannelLook
+from sepviewer.gui.base.document import ChannelDisplay
 from sepviewer.gui.canvas.colours import ERROR_CLASSES, class_colours, fading
-from sepviewer.images.view import View, voxel_size
-from sepviewer.segmentation.overlay import Style
+from sepviewer.images.view import View, display_spacing
+from sepviewer.segmentation.overlay import OverlayStyle
 
 _LEAST_MAGNIFICATION = 2.5
 _LINE_PIXELS = 2
 
 
 def import_napari() -> Any:
-    """Takes over a second, and may be done by a worker, since it makes no Qt object."""
+    """Import napari. That takes over a second, and may be done by a worker, since it makes no Qt
+    object.
+    """
     return importlib.import_module("napari.qt")
 
 
@@ -82,11 +84,11 @@ class Canvas(QWidget):
         gc.freeze()
         self.started.emit()
 
-    def show_view(self, view: View, pixels: Array, looks: Sequence[ChannelLook]) -> None:
+    def show_view(self, view: View, pixels: Array, displays: Sequence[ChannelDisplay]) -> None:
         """Show (C, …) pixels; the overlay and the strokes are for the caller to renew."""
         self.start()
         old, self.view, self.pixels = self.view, view, pixels
-        sizes = np.array(voxel_size(view.image))
+        sizes = np.array(display_spacing(view.image))
         placement = {
             "scale": tuple((sizes * view.steps)[view.axes]),
             "translate": tuple((sizes * view.starts)[view.axes]),
@@ -111,13 +113,13 @@ class Canvas(QWidget):
             self.viewer.add_image(
                 channel,
                 rgb=False,
-                colormap=look.colour,
-                contrast_limits=look.contrast.limits,
-                visible=look.visible,
+                colormap=display.colour,
+                contrast_limits=display.contrast.limits,
+                visible=display.visible,
                 blending="additive",
                 **common,
             )
-            for channel, look in zip(pixels, looks, strict=False)
+            for channel, display in zip(pixels, displays, strict=False)
         ]
         blank = np.zeros(view.shape, np.uint8)
         self.overlay_layer, self.strokes_layer = (
@@ -135,11 +137,11 @@ class Canvas(QWidget):
         self.view, self._channels, self.overlay_layer, self.strokes_layer = None, [], None, None
         self.shade_layer = None
 
-    def show_looks(self, looks: Sequence[ChannelLook]) -> None:
-        for layer, look in zip(self._channels, looks, strict=False):
-            if tuple(layer.contrast_limits) != look.contrast.limits:
-                layer.contrast_limits = look.contrast.limits
-            layer.visible = look.visible
+    def show_displays(self, displays: Sequence[ChannelDisplay]) -> None:
+        for layer, display in zip(self._channels, displays, strict=False):
+            if tuple(layer.contrast_limits) != display.contrast.limits:
+                layer.contrast_limits = display.contrast.limits
+            layer.visible = display.visible
 
     def show_classes(self, classes: Sequence[PixelClass]) -> None:
         self._colours = classes
@@ -148,12 +150,16 @@ class Canvas(QWidget):
             self.strokes_layer.colormap = class_colours(classes)
 
     def show_overlay(
-        self, picture: Array | None, style: Style, colour: str, palette: Sequence[PixelClass] = ()
+        self,
+        picture: Array | None,
+        style: OverlayStyle,
+        colour: str,
+        palette: Sequence[PixelClass] = (),
     ) -> None:
         """Show labels, perhaps in a `palette`, or, in a shaded style, strengths in one `colour`."""
         if self.view is None:
             return
-        palette = ERROR_CLASSES if style is Style.ERRORS else palette
+        palette = ERROR_CLASSES if style is OverlayStyle.ERRORS else palette
         if self._palette != palette:
             self._palette = palette
             self.show_classes(self._colours)
@@ -217,14 +223,14 @@ class Canvas(QWidget):
             self.viewer.fit_to_view()
             self._fitted = False
             return
-        sizes = np.array(voxel_size(self.view.image))[self.view.axes]
+        sizes = np.array(display_spacing(self.view.image))[self.view.axes]
         extent = np.array(self.view.image.volume_shape)[self.view.axes] * sizes
         self._camera.center = (0, *((extent - sizes) / 2))
         self._camera.zoom = 0.97 * float(np.min(self._size() / extent))
         self._fitted = True
 
     def keep_camera(self) -> None:
-        """The user has moved the image, so resizing the canvas no longer fits it again."""
+        """Stop fitting the image when the canvas is resized, since the user has moved it."""
         self._fitted = False
 
     def pan(self, by: QPointF) -> None:
@@ -234,7 +240,7 @@ class Canvas(QWidget):
     def centre_on(self, voxel: Sequence[float]) -> None:
         """Bring a voxel to the middle, large enough to paint."""
         if self.view:
-            world = np.multiply(voxel, voxel_size(self.view.image))[self.view.axes]
+            world = np.multiply(voxel, display_spacing(self.view.image))[self.view.axes]
             self._camera.center = (0, *world)[-3:]
             self._camera.zoom *= max(1, _LEAST_MAGNIFICATION / self.magnification)
             self.keep_camera()
@@ -244,20 +250,20 @@ class Canvas(QWidget):
         """Screen pixels to one of the slice's finer pixels."""
         if self.view is None:
             return 1.0
-        return self._camera.zoom * min(np.array(voxel_size(self.view.image))[self.view.axes])
+        return self._camera.zoom * min(np.array(display_spacing(self.view.image))[self.view.axes])
 
     def voxel_at(self, position: QPointF) -> Array:
-        """The (z, y, x) position, in voxels, under a point of a flat view's surface."""
+        """Return the (z, y, x) position, in voxels, under a point of a flat view's surface."""
         assert self.view
         offset = (np.array([position.y(), position.x()]) - self._size() / 2) / self._camera.zoom
         voxel, axes = np.array(self.view.starts, float), self.view.axes
-        voxel[axes] = (offset + self._camera.center[1:]) / np.array(voxel_size(self.view.image))[
-            axes
-        ]
+        voxel[axes] = (offset + self._camera.center[1:]) / np.array(
+            display_spacing(self.view.image)
+        )[axes]
         return voxel
 
     def visible(self) -> Box:
-        """The part of the image that is on the screen."""
+        """Return the part of the image that is on the screen."""
         assert self.view
         if self.view.normal is None:
             return tuple(map(slice, self.view.starts, self.view.stops))

@@ -8,7 +8,7 @@ import napari
 from sepviewer.data.image import PixelClass
 from sepviewer.gui.base.workspace import Workspace
 from sepviewer.images.brush import MARK
-from sepviewer.segmentation.overlay import MISSED, SPURIOUS, Style
+from sepviewer.segmentation.overlay import MISSED, SPURIOUS, OverlayStyle
 
 DOUBT = "#ff40c0"
 ERROR_CLASSES = (PixelClass(MISSED, "Missed", "#00ffff"), PixelClass(SPURIOUS, "Wrong", "#ff00ff"))
@@ -25,29 +25,33 @@ def _colour_table(classes: Sequence[PixelClass]) -> list[str]:
 
 
 def class_colours(classes: Sequence[PixelClass]) -> Any:
-    """A cycle as long as uint8, since napari compiles for a second to make a direct map."""
+    """Return a cycle as long as uint8, since napari compiles for a second to make a direct map."""
     return napari.utils.CyclicLabelColormap(colors=_colour_table(classes))
 
 
 def fixed_colours(classes: Sequence[PixelClass]) -> Any:
-    """For a layer in napari's own window, whose controls offer to shuffle a cycle."""
+    """Return a direct colour map for a layer in napari's own window, whose controls offer to
+    shuffle a cycle.
+    """
     return napari.utils.DirectLabelColormap(color_dict=_colours_by_number(classes))
 
 
-def shade_of(state: Workspace, style: Style) -> str:
-    """The one colour of an overlay of strengths."""
+def shade_of(state: Workspace, style: OverlayStyle) -> str:
+    """Return the one colour of an overlay of strengths."""
     chosen = (entry.colour for entry in state.classes if entry.number == state.selected_class)
-    return next(chosen, DOUBT) if style is Style.PROBABILITY else DOUBT
+    return next(chosen, DOUBT) if style is OverlayStyle.PROBABILITY else DOUBT
 
 
 def fading(colour: str) -> Any:
     return napari.utils.Colormap([colour + "00", colour], name=f"fade {colour}")
 
 
-def overlay_colours(state: Workspace, style: Style) -> Any:
-    """For an overlay of any style in an Image layer whose limits are 0 and 255."""
+def overlay_colours(state: Workspace, style: OverlayStyle) -> Any:
+    """Return the colour map for an overlay of any style in an Image layer whose limits are 0 and
+    255.
+    """
     if style.is_shaded:
         return fading(shade_of(state, style))
-    classes = ERROR_CLASSES if style is Style.ERRORS else state.classes
+    classes = ERROR_CLASSES if style is OverlayStyle.ERRORS else state.classes
     table = _colour_table(classes)
     return napari.utils.Colormap(table, name=f"classes {hash(classes)}", interpolation="zero")

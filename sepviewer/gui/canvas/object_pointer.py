@@ -17,7 +17,7 @@ _CLICK_PIXELS = 4
 
 
 class ObjectPointer(QObject):
-    """It sees the left button before `Pointer`, and passes on a drag that should move the image."""
+    """Sees the left button before `BrushPointer`, and passes on drags that move the image."""
 
     drafted = Signal(object)
     outlined = Signal(object)
@@ -94,15 +94,15 @@ class ObjectPointer(QObject):
 
     def _click(self, voxel: Array) -> None:
         state, overlay, view = self._state, self._state.overlay, self._canvas.view
-        found, document, tool = state.found, state.document, state.active_object_tool
-        if not (found and document and overlay and overlay.in_table and overlay.view == view):
+        measurement, document, tool = state.measurement, state.document, state.active_object_tool
+        if not (measurement and document and overlay and overlay.in_table and overlay.view == view):
             return
         assert view and overlay.numbers is not None
         reach = _CLICK_PIXELS / self._canvas.magnification / max(view.steps)
         number = object_at(view, overlay.numbers, voxel, reach)
-        row = found.row_of(view.frame, number)
+        row = measurement.row_of(view.frame, number)
         if tool is ObjectTool.CENTRE:
-            state.chosen_centre = found.centre_near(
+            state.chosen_centre = measurement.centre_near(
                 view.frame, voxel, view.normal if not view.is_slice else None
             )
             state.object_tool = ObjectTool.SELECT
@@ -111,6 +111,6 @@ class ObjectPointer(QObject):
         elif state.step == "Objects":
             state.example_toggled.emit(row)
         elif tool is ObjectTool.DELETE:
-            state.correct(deleted=(*document.corrections.deleted, found.place_of(row)))
+            state.correct(deleted=(*document.corrections.deleted, measurement.place_of(row)))
         else:
             state.selection = Selection(row)

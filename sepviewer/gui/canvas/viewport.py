@@ -6,22 +6,22 @@ from PySide6.QtWidgets import QBoxLayout, QVBoxLayout, QWidget
 
 from sepviewer.data.arrays import Array, whole
 from sepviewer.data.strokes import Strokes
-from sepviewer.denoising.preview import Comparison, compared
+from sepviewer.denoising.preview import Comparison, comparison_picture
 from sepviewer.gui.actions.saving import save_in_background
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.controls import Choice, NumberSlider, button, label, row
 from sepviewer.gui.base.document import Document
 from sepviewer.gui.base.jobs import JobRunner
 from sepviewer.gui.base.workspace import Workspace
-from sepviewer.gui.canvas.brush_pointer import Pointer
+from sepviewer.gui.canvas.brush_pointer import BrushPointer
 from sepviewer.gui.canvas.canvas import Canvas
 from sepviewer.gui.canvas.colours import DOUBT, shade_of
 from sepviewer.gui.canvas.legend import with_legend, write_picture
 from sepviewer.gui.canvas.object_pointer import ObjectPointer
 from sepviewer.images.brush import strokes_picture
-from sepviewer.images.view import View, read_view, voxel_size
+from sepviewer.images.view import View, display_spacing, read_view
 from sepviewer.measuring.overlay import path_segments
-from sepviewer.segmentation.overlay import Style
+from sepviewer.segmentation.overlay import OverlayStyle
 
 # Each is the axis looked along, if any, and whether the whole depth is shown.
 _MODES = {
@@ -43,7 +43,7 @@ class Viewport(QWidget):
         self._pixels: Array = np.empty(0)
         self._goal: list[int] | None = None
         self.canvas = Canvas()
-        self.pointer = Pointer(state, jobs, self.canvas)
+        self.pointer = BrushPointer(state, jobs, self.canvas)
         self.object_pointer = ObjectPointer(state, self.canvas)
         self.mode = Choice(_MODES, lambda _: self._on_mode(), "How the stack is shown")
         self.mode.setMinimumContentsLength(15)
@@ -75,10 +75,10 @@ class Viewport(QWidget):
         self.object_pointer.outlined.connect(self._show_outline)
         state.events.step.connect(self._on_strokes)
         state.events.document.connect(self._refresh)
-        state.events.specimen.connect(self._refresh)
+        state.events.inspected_filter.connect(self._refresh)
         state.image_changed.connect(self._refresh)
         state.point_changed.connect(self._on_point)
-        state.looks_changed.connect(self._show_looks)
+        state.displays_changed.connect(self._show_looks)
         state.strokes_changed.connect(self._on_strokes)
         state.events.classes.connect(self.canvas.show_classes, max_args=1)
         state.events.overlay.connect(self._show_overlay)
@@ -105,7 +105,7 @@ class Viewport(QWidget):
 
     @property
     def _document(self) -> Document | None:
-        return self._state.specimen or self._state.document
+        return self._state.inspected_filter or self._state.document
 
     def _on_sliders(self) -> None:
         if document := self._state.document:
@@ -114,7 +114,7 @@ class Viewport(QWidget):
             self._refresh()
 
     def _on_mode(self) -> None:
-        """The new view cuts through the middle of the old."""
+        """Change the kind of view. The new one cuts through the middle of the old."""
         view, document = self.canvas.view, self._state.document
         if view and document and view.image is document.image and view.normal is not None:
             for axis, span in enumerate(self.canvas.visible()):
@@ -144,8 +144,8 @@ class Viewport(QWidget):
         stack = image.volume_shape[0] > 1
         if not stack:
             self.mode.setCurrentIndex(0)
-        normal, through = _MODES["3D"] if self._state.specimen else self.mode.value
-        self.mode.setVisible(stack and not self._state.specimen)
+        normal, through = _MODES["3D"] if self._state.inspected_filter else self.mode.value
+        self.mode.setVisible(stack and not self._state.inspected_filter)
         self._depth_row.setVisible(stack and not through)
         self._time_row.setVisible(image.frames > 1)
         self.slices.set_range(1, image.volume_shape[normal or 0])
@@ -174,7 +174,7 @@ class Viewport(QWidget):
     def _show(self, view: View, pixels: Array) -> None:
         if document := self._document:
             self._pixels = pixels
-            self.canvas.show_view(view, pixels, document.looks)
+            self.canvas.show_view(view, pixels, document.displays)
             if self._goal:
                 self.canvas.centre_on(self._goal)
                 self._goal = None
@@ -196,19 +196,19 @@ class Viewport(QWidget):
             across, seen = view.axes[-1], state.visible
             middle = (seen[across].start + seen[across].stop) // 2
             column = max(0, (middle - view.starts[across]) // view.steps[across])
-            limits = [look.contrast.limits for look in document.looks]
-            pixels = compared(pixels, preview.picture, state.comparison, column, limits)
+            limits = [display.contrast.limits for display in document.displays]
+            pixels = comparison_picture(pixels, preview.picture, state.comparison, column, limits)
             if state.comparison is Comparison.HALVES and view.normal is not None:
                 ends = np.array([view.starts, view.stops], float)
                 ends[:, across] = view.starts[across] + column * view.steps[across]
-                divider = ((ends - 0.5) * voxel_size(view.image))[None, :, view.axes]
+                divider = ((ends - 0.5) * display_spacing(view.image))[None, :, view.axes]
         if pixels is not self.canvas.pixels:
-            self.canvas.show_view(view, pixels, document.looks)
+            self.canvas.show_view(view, pixels, document.displays)
         self.canvas.show_lines(_DIVIDER_COLOUR, divider)
 
     def _show_looks(self) -> None:
         if self._document:
-            self.canvas.show_looks(self._document.looks)
+            self.canvas.show_displays(self._document.displays)
             self._show_preview()
 
     def _on_strokes(self) -> None:
@@ -233,7 +233,7 @@ class Viewport(QWidget):
         overlay = None if state.shows_denoising else state.overlay
         overlay = overlay if overlay and overlay.view == self.canvas.view else None
         picture, palette = (overlay.picture, overlay.palette) if overlay else (None, ())
-        style = state.overlay.style if state.overlay else Style.FILLED
+        style = state.overlay.style if state.overlay else OverlayStyle.FILLED
         self.canvas.show_overlay(picture, style, shade_of(state, style), palette)
         self.canvas.show_lines(_LINE_COLOUR, overlay.lines if overlay else None)
         self.canvas.show_lines(DOUBT, overlay.guides if overlay else None)
@@ -247,6 +247,9 @@ class Viewport(QWidget):
 
     def _show_opacity(self) -> None:
         # Thin lines need their full colour to be seen.
-        full = self._state.overlay and self._state.overlay.style in (Style.OUTLINED, Style.ERRORS)
+        full = self._state.overlay and self._state.overlay.style in (
+            OverlayStyle.OUTLINED,
+            OverlayStyle.ERRORS,
+        )
         opacity = min(1.0, self._state.opacity * (2 if full else 1))
         self.canvas.show_opacity(opacity, self._state.overlay_shown)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 from sepviewer.data.arrays import whole
 from sepviewer.data.strokes import Strokes
-from sepviewer.gui.actions.import_export import Results
+from sepviewer.gui.actions.import_export import ImportExport
 from sepviewer.gui.actions.open_images import new_document
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.document import Document, Tool
@@ -41,7 +41,7 @@ class Bridge(QWidget):
         super().__init__(window)
         self.hide()
         self.viewer, self.state, self.jobs = viewer, Workspace(step="Segment"), JobRunner(self)
-        self.results = Results(self.state, self.jobs, window)
+        self.results = ImportExport(self.state, self.jobs, window)
         self._live = LiveSegmentation(self.state, self.jobs, self)
         self.sources: tuple[Any, ...] = ()
         self._documents: dict[tuple[Any, ...], Document] = {}
@@ -109,7 +109,7 @@ class Bridge(QWidget):
             self._documents[self.sources] = document
             sample = first.metadata.get(STROKES_KEY)
             # All strokes train one model, and a sample's must not creep into the user's.
-            if sample and not any(other.strokes.cells for other in state.documents):
+            if sample and not any(other.strokes.blocks for other in state.documents):
                 document.strokes = sample.strokes
                 state.name_classes(sample.classes)
             state.add_document(document)
@@ -121,13 +121,13 @@ class Bridge(QWidget):
         self._take_view()
 
     def _on_source_changed(self, event: Any) -> None:
-        """New pixels or a new scale. Strokes stay for as long as the size does."""
+        """Take in new pixels or a new scale. Strokes stay for as long as the size does."""
         for sources, document in list(self._documents.items()):
             if event.source in sources:
                 image = image_of(sources)
                 fits = image.label_shape == document.strokes.shape
                 strokes = document.strokes if fits else Strokes(image.label_shape)
-                self.state.replace_image(document, Document(image, strokes, document.looks))
+                self.state.replace_image(document, Document(image, strokes, document.displays))
         self.choose(self.sources)
 
     def _note_layers(self) -> None:
@@ -148,7 +148,7 @@ class Bridge(QWidget):
         self.state.dark = self.viewer.theme != "light"
 
     def _take_view(self) -> None:
-        """The slice that napari shows or, when it shows a volume, the volume."""
+        """Follow the slice that napari shows or, when it shows a volume, the volume."""
         state, dims = self.state, self.viewer.dims
         if not (self.sources and (document := self._documents.get(self.sources))):
             return

@@ -17,7 +17,10 @@ STROKES_KEY = "sepviewer strokes"
 
 
 def image_of(layers: Sequence[Any]) -> Image:
-    """Image layers of one size, as the channels of an image. Their axes are the last of TZYX."""
+    """Return image layers of one size, as the channels of an image.
+
+    Their axes are the last of TZYX.
+    """
     first = layers[0]
     if first.ndim > 4:
         raise SepviewerError(
@@ -43,7 +46,7 @@ def same_grid(first: Any, second: Any) -> bool:
 
 
 def placement_of(layer: Any) -> dict[str, Any]:
-    """The keywords that lay a new layer over this one."""
+    """Return the keywords that lay a new layer over this one."""
     names = "scale", "translate", "rotate", "shear", "affine", "units"
     return {name: getattr(layer, name) for name in names}
 
@@ -98,7 +101,7 @@ def _layers(sample: Sample) -> list[Any]:
 
 
 def _spacing(layer: Any) -> Spacing:
-    """A scale without a unit is taken as µm, unless it is 1 throughout."""
+    """Return a scale without a unit is taken as µm, unless it is 1 throughout."""
     sizes = [
         (size * unit).to("um").magnitude if unit.is_compatible_with("um") else size
         for size, unit in zip(map(abs, layer.scale[-3:]), layer.units[-3:], strict=True)

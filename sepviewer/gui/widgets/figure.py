@@ -39,7 +39,7 @@ class Figure(pg.PlotWidget):
         self.setBackground(self.theme.panel)
 
     def table(self) -> Table:
-        """The numbers on show, as they are now: a worker writes them out."""
+        """Return the numbers on show, as they are now: a worker writes them out."""
         raise NotImplementedError
 
     def export(self) -> None:

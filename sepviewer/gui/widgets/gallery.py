@@ -7,7 +7,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QGraphicsRectItem
 
-from sepviewer.banks.montage import Mosaic
+from sepviewer.banks.montage import Montage
 from sepviewer.gui.base.jobs import JobRunner
 from sepviewer.gui.base.workspace import Workspace
 from sepviewer.gui.widgets.figure import Figure, Table
@@ -24,7 +24,7 @@ class Gallery(Figure):
         self.setToolTip(
             "Red is positive and blue negative. Scroll to zoom; double-click to see all."
         )
-        self.mosaic: Mosaic | None = None
+        self.mosaic: Montage | None = None
         item = self.getPlotItem()
         item.hideAxis("left")
         item.hideAxis("bottom")
@@ -43,7 +43,7 @@ class Gallery(Figure):
         self.setBackground(self.theme.backdrop)
         self._frame.setPen(pg.mkPen(self.theme.second, width=3))
 
-    def show_mosaic(self, mosaic: Mosaic) -> None:
+    def show_montage(self, mosaic: Montage) -> None:
         resized = not self.mosaic or self.mosaic.picture.shape != mosaic.picture.shape
         self.mosaic = mosaic
         self.image.setImage(mosaic.picture, levels=(-1, 1))

@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from sepviewer.gui.actions.import_export import Results
+from sepviewer.gui.actions.import_export import ImportExport
 from sepviewer.gui.base.controls import Choice, button, checkbox, form, label, show_text
 from sepviewer.gui.base.jobs import JobRunner
 from sepviewer.gui.base.workspace import Workspace
@@ -17,7 +17,7 @@ _KINDS = {
 
 
 class MaskSource(QWidget):
-    def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
+    def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
         super().__init__()
         self._state, self._jobs = state, jobs
         self.advice = label(role="advice")
@@ -46,7 +46,7 @@ class MaskSource(QWidget):
         busy = state.training or self._jobs.active("segment") or self._jobs.active("measure")
         if not document:
             advice = "Open an image first."
-        elif state.found or state.objects_advice:
+        elif state.measurement or state.objects_advice:
             advice = state.objects_advice
         elif busy:
             advice = "Working…"
@@ -54,7 +54,9 @@ class MaskSource(QWidget):
             advice = "" if has_mask or state.model else "Paint some strokes in Segment first."
         show_text(self.advice, advice)
         self.segment.setVisible(bool(document and state.model) and not (has_mask or busy))
-        self.is_mask.setVisible(bool(document and (document.is_mask or not document.strokes.cells)))
+        self.is_mask.setVisible(
+            bool(document and (document.is_mask or not document.strokes.blocks))
+        )
         own = document and (document.image.classes or document.image.numbers_objects)
         self._kind_row.setVisible(bool(document and document.is_mask and not own))
         self.kind.show_value(document.mask_kind if document else None)

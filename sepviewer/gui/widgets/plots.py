@@ -114,7 +114,7 @@ class Plot(Figure):
         self.mark()
 
     def say(self, text: str) -> None:
-        """A line above the plot, such as why it is empty."""
+        """Show a line above the plot, such as why it is empty."""
         self.getPlotItem().setTitle(html.escape(text) or None, color=self.theme.muted, size="9pt")
 
     def mark(self, x: float | None = None, y: float = 0.0) -> None:

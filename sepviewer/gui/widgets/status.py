@@ -11,7 +11,7 @@ _QUIET_MS = 250  # jobs shorter than this would only make the bar flicker
 
 class StatusBar(QStatusBar):
     def __init__(self, jobs: JobRunner, compact: bool = False) -> None:
-        """A `compact` one fits a dock, and leaves the read-outs to napari."""
+        """Build the bar. A `compact` one fits a dock, and leaves the read-outs to napari."""
         super().__init__(sizeGripEnabled=False)
         self._jobs = jobs
         self._activity, self.message = label(wrap=False), label()
@@ -57,7 +57,9 @@ class StatusBar(QStatusBar):
             self._running.hide()
 
     def _show_progress(self) -> None:
-        """On a timer, since a progress bar repaints the window at once, and workers wait for it."""
+        """Update the bar on a timer, since a progress bar repaints the window at once, and workers
+        wait for it.
+        """
         for job in self._jobs.labelled[:1]:
             self._activity.setText(f"{job.label}…")
             self._bar.setMaximum(100 if job.fraction else 0)

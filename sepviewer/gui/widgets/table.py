@@ -7,7 +7,7 @@ from PySide6.QtCore import QAbstractTableModel, Qt, Signal
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from sepviewer.data.arrays import Array
-from sepviewer.data.measuring import column_title, rounded
+from sepviewer.data.measuring import column_title, format_number
 
 _Role = Qt.ItemDataRole
 
@@ -121,5 +121,5 @@ def _text(value: Any) -> str:
     if isinstance(value, np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return rounded(float(value))
+        return format_number(float(value))
     return "" if value is None else str(value)

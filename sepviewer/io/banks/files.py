@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sepviewer.data.arrays import Array, whole
-from sepviewer.data.bank import FilterBank, Separation, check_bank_shape
+from sepviewer.data.bank import CPFactors, FilterBank, check_bank_shape
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.archive import check_unpacked_size, read_npy
@@ -38,7 +38,7 @@ class Stored:
         return cls(values, "NZYX" if values.ndim == 4 else "NYX")
 
 
-def read_arrays(path: Path) -> dict[str, Stored] | Separation:
+def read_arrays(path: Path) -> dict[str, Stored] | CPFactors:
     """Return a separable bank, or else the file's arrays by name; a lone array has none."""
     suffix = path.suffix.lower()
     with reading(path, "a filter bank"):
@@ -87,7 +87,7 @@ def write_dense(path: Path, bank: FilterBank) -> None:
                 scipy.io.savemat(file, marked)
 
 
-def write_separable(path: Path, bank: Separation) -> None:
+def write_separable(path: Path, bank: CPFactors) -> None:
     if path.suffix.lower() in _TEXT and bank_text.is_epfl(path):
         bank_text.write_epfl(path, bank)
         return
@@ -102,24 +102,27 @@ def write_separable(path: Path, bank: Separation) -> None:
         np.savez(file, **arrays, **factors)
 
 
-def _own_bank(arrays: dict[str, Array]) -> dict[str, Stored] | Separation:
+def _own_bank(arrays: dict[str, Array]) -> dict[str, Stored] | CPFactors:
     if arrays[_MARK] > VERSION:
         raise SepviewerError("It was saved by a newer sepviewer. Update sepviewer to open it.")
     if "filters" in arrays:
         return {"filters": Stored.filters_first(arrays["filters"])}
     factors = tuple(arrays[name].astype(np.float32) for name in _FACTORS if name in arrays)
-    return Separation(factors, arrays["weights"], float(arrays["error"]))
+    return CPFactors(factors, arrays["weights"], float(arrays["error"]))
 
 
-def _kernels(path: Path) -> dict[str, Stored] | Separation:
-    """A network's convolutions. They correlate, so flipped they give the same responses here."""
-    found = {
+def _kernels(path: Path) -> dict[str, Stored] | CPFactors:
+    """Return a network's convolutions.
+
+    They correlate, so flipped they give the same responses here.
+    """
+    kernels = {
         name: Stored(np.flip(kernel, tuple(range(2, kernel.ndim))), "NC" + "ZYX"[5 - kernel.ndim :])
         for name, kernel in torch_weights.kernels(torch_weights.read_weights(path)).items()
     }
-    if not found:
+    if not kernels:
         raise SepviewerError("It has no 2D or 3D convolution with kernels wider than one pixel.")
-    return found
+    return kernels
 
 
 def _read_npz(path: Path) -> dict[str, Array]:
@@ -155,7 +158,10 @@ def _read_mat(path: Path) -> dict[str, Array]:
 
 
 def _read_tiff(path: Path) -> Stored:
-    """The pages are the filters; in a hyperstack, the slices are their depth."""
+    """Read a bank from a TIFF.
+
+    The pages are the filters; in a hyperstack, the slices are their depth.
+    """
     image = read_image(path)
     frames, channels, depth, *size = image.data.shape
     shape = (frames * channels, depth, *size)

@@ -15,7 +15,7 @@ _IMPLAUSIBLE_ASPECT = 2.5
 
 
 def possible_layouts(shape: tuple[int, ...]) -> list[str]:
-    """The usual layouts that fit an array, with those that give plausible filters first."""
+    """Return the usual layouts that fit an array, with those that give plausible filters first."""
     if len(shape) not in _USUAL:
         raise SepviewerError(f"An array of {describe_shape(shape) or 'one value'} is no bank.")
     fits = [
@@ -25,7 +25,9 @@ def possible_layouts(shape: tuple[int, ...]) -> list[str]:
 
 
 def evident_layout(shape: tuple[int, ...]) -> str | None:
-    """The only layout that gives square filters, unless filters-first could be meant as well."""
+    """Return the only layout that gives square filters, unless filters-first could be meant as
+    well.
+    """
     plausible = [layout for layout in possible_layouts(shape) if _plausible(layout, shape)]
     if len(plausible) != 1:
         return None

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sepviewer.data.arrays import Array, describe_shape
-from sepviewer.data.bank import Separation
+from sepviewer.data.bank import CPFactors
 from sepviewer.data.errors import SepviewerError
 from sepviewer.io.files import reading, replacing
 
@@ -59,7 +59,7 @@ def is_epfl(path: Path) -> bool:
     return path.suffix.lower() == ".txt" and any(mark in path.name for mark in _EPFL_MARKS)
 
 
-def read_epfl(path: Path) -> Separation:
+def read_epfl(path: Path) -> CPFactors:
     """Read either file of an EPFL CVLab pair: (3·size, rank) taps, and (rank, filters) weights.
 
     The taps are x, y and z under one another, the order in which their Vaa3D plugin takes them.
@@ -77,10 +77,10 @@ def read_epfl(path: Path) -> Separation:
             "are not an EPFL pair, which is 3·size × rank and rank × filters."
         )
     x, y, z = (np.ascontiguousarray(part.T, np.float32) for part in np.split(taps, 3))
-    return Separation((z, y, x), weights.T, 0.0)
+    return CPFactors((z, y, x), weights.T, 0.0)
 
 
-def write_epfl(path: Path, bank: Separation) -> None:
+def write_epfl(path: Path, bank: CPFactors) -> None:
     if len(bank.size) != 3 or len(set(bank.size)) != 1:
         raise SepviewerError("EPFL's format holds only cubic 3D filters; save this bank as .npz.")
     taps_path, weights_path, _ = epfl_names(path)
@@ -116,8 +116,8 @@ def _read_blocks(path: Path) -> tuple[list[Array], list[int]]:
             row = list(map(float, cells))
         except ValueError:
             wrong = next(cell for cell in cells if not _is_number(cell))
-            found = f"“{wrong[:30]}”" if wrong else "an empty cell"
-            raise SepviewerError(f"Line {number} has {found} where a number should be.") from None
+            culprit = f"“{wrong[:30]}”" if wrong else "an empty cell"
+            raise SepviewerError(f"Line {number} has {culprit} where a number should be.") from None
         if blocks and len(row) != len(blocks[0][0]):
             raise SepviewerError(
                 f"The bank is ragged: line {number} has {len(row)} numbers, "

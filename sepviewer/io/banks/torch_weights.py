@@ -6,7 +6,7 @@ from typing import Any
 
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.optional import require, require_torch
+from sepviewer.data.optional import import_optional, import_torch
 from sepviewer.io.files import check_suffix, reading, replacing
 
 SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt")
@@ -14,14 +14,17 @@ _WRAPPERS = ("state_dict", "model_state_dict", "model")
 
 
 def read_weights(path: Path) -> dict[str, Any]:
-    """Torch's restricted unpickler refuses a checkpoint that names any code."""
+    """Read a torch checkpoint or a safetensors file.
+
+    Torch's restricted unpickler refuses a checkpoint that names any code.
+    """
     import pickle
 
-    torch = require_torch("Reading a network")
+    torch = import_torch("Reading a network")
     with reading(path, "a network's weights"):
         path.stat()
         if path.suffix.lower() == ".safetensors":
-            return require("safetensors.torch", "torch", "This format").load_file(path)
+            return import_optional("safetensors.torch", "torch", "This format").load_file(path)
         try:
             content = torch.load(path, "cpu", weights_only=True)
         except pickle.UnpicklingError:
@@ -40,13 +43,13 @@ def write_weights(path: Path, tensors: Mapping[str, Any]) -> None:
     with replacing(path) as scratch, scratch.open("wb") as file:
         if path.suffix.lower() == ".safetensors":
             apart = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
-            file.write(require("safetensors.torch", "torch", "This format").save(apart))
+            file.write(import_optional("safetensors.torch", "torch", "This format").save(apart))
         else:
-            require_torch("Saving a network").save(dict(tensors), file)
+            import_torch("Saving a network").save(dict(tensors), file)
 
 
 def kernels(tensors: Mapping[str, Any]) -> dict[str, Array]:
-    """The weights that are shaped as 2D or 3D convolutions: (outputs, inputs, [z,] y, x)."""
+    """Return the weights that are shaped as 2D or 3D convolutions: (outputs, inputs, [z,] y, x)."""
     return {
         name: tensor.detach().float().numpy()
         for name, tensor in tensors.items()

@@ -37,21 +37,21 @@ def micrometres(length: float | str | None, unit: str | None) -> float | None:
 
 
 def seconds(time: float | str | None, unit: str | None) -> float | None:
-    """The same for a time."""
+    """Convert a time; None when it is missing, not positive, or in no unit of time."""
     return _converted(time, _SECONDS.get(str(unit).strip().lower()))
 
 
 def typed_seconds(text: str) -> float | None:
-    """A time such as "30", "1,5 min" or "2h"; None if nothing is typed."""
-    found = re.fullmatch(r"(\d*[.,]?\d+) *(\D*)", text.strip())
-    time = found and seconds(found[1].replace(",", "."), found[2] or "s")
+    """Parse a time such as "30", "1,5 min" or "2h"; None if nothing is typed."""
+    match = re.fullmatch(r"(\d*[.,]?\d+) *(\D*)", text.strip())
+    time = match and seconds(match[1].replace(",", "."), match[2] or "s")
     if text.strip() and not time:
         raise SepviewerError(f"A time is like 30 s, 5 min or 2 h, not “{text.strip()}”.")
     return time or None
 
 
 def usual_interval(times: Any) -> float | None:
-    """The median step between time stamps in seconds."""
+    """Return the median step between time stamps in seconds."""
     return seconds(float(np.median(np.diff(times))), "s") if len(times) > 1 else None
 
 
@@ -64,7 +64,9 @@ def _converted(amount: float | str | None, factor: float | None) -> float | None
 
 
 def from_resolution(length: float | None, unit: str | None) -> float | None:
-    """A pixel's size from a picture's resolution, unless that is meant for a screen or printer."""
+    """Return a pixel's size from a picture's resolution, unless that is meant for a screen or
+    printer.
+    """
     size = micrometres(length, unit)
     if size is None:
         return None

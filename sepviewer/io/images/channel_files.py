@@ -68,7 +68,7 @@ def group_channels(paths: Sequence[Path], tokens: Sequence[str] = ()) -> Groups:
 
 
 def channel_tokens(files: Sequence[Path]) -> tuple[str, ...]:
-    """What tells the files of one image apart: their tokens, or what differs in their names."""
+    """Return what tells the files of one image apart: their tokens, or where names differ."""
     for pattern in _TOKENS:
         for members in _by_rest(files, pattern).values():
             if len({name for name, _ in members}) == len(files):
@@ -82,7 +82,7 @@ def channel_tokens(files: Sequence[Path]) -> tuple[str, ...]:
 
 
 def stack_channels(files: Sequence[Path], images: Sequence[Image]) -> Image:
-    """One image with the channels of all of these."""
+    """Return one image with the channels of all of these."""
     first, tokens = images[0], channel_tokens(files)
     for other in images[1:]:
         if other.label_shape != first.label_shape:
@@ -125,8 +125,10 @@ def stack_channels(files: Sequence[Path], images: Sequence[Image]) -> Image:
 
 
 def _by_rest(paths: Iterable[Path], pattern: re.Pattern[str]) -> dict[Path, list[tuple[str, Path]]]:
-    """The token and the path of each file that has one, by its name without the last such token."""
-    found = defaultdict(list)
+    """Return the token and the path of each file that has one, by its name without the last such
+    token.
+    """
+    groups = defaultdict(list)
     for path in paths:
         stem, suffix = _split(path)
         if matches := list(pattern.finditer(stem)):
@@ -134,10 +136,10 @@ def _by_rest(paths: Iterable[Path], pattern: re.Pattern[str]) -> dict[Path, list
             before = stem[: last.start()] + (last.groupdict().get("kept") or "")
             after = stem[last.end() :]
             rest = before.rstrip("_- ") + after if after[:1] in "_- " else before + after
-            found[path.with_name((rest.strip("_- ") or "image") + suffix)].append(
+            groups[path.with_name((rest.strip("_- ") or "image") + suffix)].append(
                 (last["name"], path)
             )
-    return found
+    return groups
 
 
 def _split(path: Path) -> tuple[str, str]:

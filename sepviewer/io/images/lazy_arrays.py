@@ -36,7 +36,10 @@ def in_parts(
     dtype: DTypeLike,
     read_part: Callable[[tuple[int, ...], Box], Any],
 ) -> OnDisk:
-    """A grid of separately stored parts, such as planes. `read_part` gives a box of one."""
+    """Make a lazy array from a grid of separately stored parts, such as planes.
+
+    `read_part` gives a box of one.
+    """
 
     def read(box: Box) -> Array:
         outer, inner = box[: len(counts)], box[len(counts) :]
@@ -56,7 +59,10 @@ def mapped(
     offset: int,
     strides: Sequence[int] | None = None,
 ) -> OnDisk:
-    """Uncompressed pixels. Mapping the file for each read keeps none of it in this process."""
+    """Make a lazy array of uncompressed pixels.
+
+    Mapping the file for each read keeps none of it in this process.
+    """
     path, sizes, stored = path.resolve(), tuple(map(int, shape)), np.dtype(dtype)
     if strides is None:
         span = math.prod(sizes) * stored.itemsize

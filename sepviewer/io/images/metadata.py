@@ -11,7 +11,7 @@ OWN_KEY = "sepviewer"
 
 
 def own_json(image: Image, *, with_spacing: bool = False) -> str:
-    """One line of ASCII. `with_spacing` is for a format that cannot state a voxel size."""
+    """Return one line of ASCII. `with_spacing` is for a format that cannot state a voxel size."""
     own = {
         "channel_names": image.channel_names,
         "classes": [dataclasses.asdict(entry) for entry in image.classes],
@@ -29,7 +29,7 @@ def own_json(image: Image, *, with_spacing: bool = False) -> str:
 
 
 def own_details(text: str | None) -> dict[str, Any]:
-    """The `Image` fields in what `own_json` wrote; none for a file from elsewhere."""
+    """Return the `Image` fields in what `own_json` wrote; none for a file from elsewhere."""
     if not text:
         return {}
     own = json.loads(text)

@@ -88,16 +88,16 @@ SUFFIXES = tuple(_BY_SUFFIX)
 def read_image(path: Path, series: int = 0, lazy: bool = False) -> Image:
     """Open an image. With `lazy`, even a small one is left on disk where its format allows."""
     with reading(path, "an image"):
-        found = _folder_format(path) if path.is_dir() else _format_of(path)
-    kind = f"{found.article} {found.name} image" if found else "an image"
+        format_ = _folder_format(path) if path.is_dir() else _format_of(path)
+    kind = f"{format_.article} {format_.name} image" if format_ else "an image"
     with reading(path, kind):
         version = _version(path)
-        if found is None:
+        if format_ is None:
             names = ", ".join(entry.name for entry in FORMATS)
             raise SepviewerError(
                 f"Its format is not one of {names}. Open it in Fiji and use File > Save As > Tiff."
             )
-        image = found.read(path, series, lazy)
+        image = format_.read(path, series, lazy)
         pixels = _settled(image.data, path, version, kind, lazy)
         check_planes(math.prod(pixels.shape[:3]))
     # Fiji keeps a file's description when the user splits its channels.
@@ -138,24 +138,24 @@ def read_channel_files(files: Sequence[Path], series: int, lazy: bool, in_order:
 
 
 def series_keys(path: Path, known: MemberKeys | None = None) -> list[Hashable] | None:
-    """For a file of a set, a key for each of its series that is the same from every file."""
-    found = None if path.is_dir() else _format_of(path)
-    if not found or found.read is not read_tiff:
+    """Return a key for each series of a set's file; every file of the set gives the same keys."""
+    entry = None if path.is_dir() else _format_of(path)
+    if not entry or entry.read is not read_tiff:
         return None
-    with reading(path, f"{found.article} {found.name} image"):
+    with reading(path, f"{entry.article} {entry.name} image"):
         return set_keys(path, known)
 
 
 @contextlib.contextmanager
 def region_writer(path: Path, like: Image, sources: Sequence[Image] = ()) -> Iterator[Regions]:
     """Write an image shaped as `like`. It appears at `path` only when complete."""
-    found = _format_of(path)
-    if found is None or found.write is None:
+    format_ = _format_of(path)
+    if format_ is None or format_.write is None:
         suffixes = " or ".join(entry.suffixes[0] for entry in FORMATS if entry.write)
         raise SepviewerError(f"Cannot write {path}: the name must end in {suffixes}.")
     protect_inputs(path, [file for image in sources for file in image.files])
-    place = replacing_folder(path, check_only_zarr) if found is _OME_ZARR else replacing(path)
-    with place as scratch, found.write(scratch, like) as regions:
+    place = replacing_folder(path, check_only_zarr) if format_ is _OME_ZARR else replacing(path)
+    with place as scratch, format_.write(scratch, like) as regions:
         yield regions
 
 
@@ -166,15 +166,20 @@ def check_replaceable(path: Path) -> None:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """The images directly inside a folder, less the hidden ones."""
+    """Return the images directly inside a folder, less the hidden ones."""
     named = (path for path in folder.glob("[!.]*") if path.name.lower().endswith(SUFFIXES))
     return sorted(path for path in named if not path.name.lower().endswith(COMPANION))
 
 
 def _version(path: Path) -> tuple[int, ...]:
-    """What changes when a file is written again. A folder's time changes with any hidden file."""
-    found = path.stat()
-    return (found.st_ino,) if path.is_dir() else (found.st_ino, found.st_size, found.st_mtime_ns)
+    """Return what changes when a file is written again.
+
+    A folder's time changes with any hidden file.
+    """
+    status = path.stat()
+    return (
+        (status.st_ino,) if path.is_dir() else (status.st_ino, status.st_size, status.st_mtime_ns)
+    )
 
 
 def _settled(
@@ -214,16 +219,16 @@ def _read_slices(folder: Path, index: int, lazy: bool) -> Image:
 
 
 def slice_files(folder: Path) -> list[Path]:
-    """The files of the commonest format, so that a preview beside them does no harm."""
+    """Return the files of the commonest format, so that a preview beside them does no harm."""
     by_format: dict[Format, list[Path]] = {}
     for path in image_files(folder.resolve()):
-        if (found := _format_of(path)) and path.is_file():
-            by_format.setdefault(found, []).append(path)
+        if (entry := _format_of(path)) and path.is_file():
+            by_format.setdefault(entry, []).append(path)
     if not by_format:
         raise SepviewerError("The folder holds no image files.")
     return max(by_format.values(), key=len)
 
 
 def _format_of(path: Path) -> Format | None:
-    """The longest suffix decides, so that .ome.tif wins over .tif."""
+    """Return a file's format. The longest suffix decides, so that .ome.tif wins over .tif."""
     return _BY_SUFFIX.get(max(filter(path.name.lower().endswith, SUFFIXES), key=len, default=""))

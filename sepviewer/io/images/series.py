@@ -34,19 +34,22 @@ def check_planes(claimed: int, held: int = MAX_PLANES - _MOST_MISSING) -> None:
 
 
 def is_slide_label(name: str | None) -> bool:
-    """Whether a picture of this name only shows a slide's label or its whole glass."""
+    """Return whether a picture of this name only shows a slide's label or its whole glass."""
     return str(name).lower().removesuffix(" image") in _SLIDE_LABELS
 
 
 def count_positions(axes: str, shape: Sequence[int], inner: str = AXES) -> int:
-    """Axes beyond the `inner` ones, such as stage positions and mosaic tiles, count as series."""
+    """Count the series in an array.
+
+    Axes beyond the `inner` ones, such as stage positions and mosaic tiles, count as series.
+    """
     return math.prod(size for axis, size in zip(axes, shape, strict=True) if axis not in inner)
 
 
 def at_position(
     pixels: ArrayLike, axes: str, index: int, inner: str = AXES
 ) -> tuple[ArrayLike, str]:
-    """One of the series that `count_positions` counts, and its axes."""
+    """Return one of the series that `count_positions` counts, and its axes."""
     extra = [i for i, axis in enumerate(axes) if axis not in inner]
     place = np.unravel_index(index, [pixels.shape[i] for i in extra]) if extra else ()
     return _fixed(pixels, axes, dict(zip(extra, map(int, place), strict=True)))
@@ -103,7 +106,7 @@ def with_missing(
 
 
 def _fixed(pixels: ArrayLike, axes: str, fixed: dict[int, int]) -> tuple[ArrayLike, str]:
-    """The array at these indices of some of its axes, and the other axes."""
+    """Return the array at these indices of some of its axes, and the other axes."""
     kept = [i for i in range(len(axes)) if i not in fixed]
 
     def read(box: Box) -> Array:
@@ -129,6 +132,6 @@ def _colours_as_channels(pixels: ArrayLike, axes: str) -> tuple[ArrayLike, str]:
 
 
 def bare_axes(shape: tuple[int, ...]) -> str:
-    """The codes, for `as_image`, of an array that names none. A short last axis is channels."""
+    """Guess the axis codes of an array that names none. A short last axis is channels."""
     last = "YXC" if len(shape) > 2 and shape[-1] <= 4 < shape[-2] else "YX"
     return last.rjust(len(shape), "?")

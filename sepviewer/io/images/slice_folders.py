@@ -80,7 +80,7 @@ def _numeric_order(path: Path) -> list[str | int]:
 
 
 def _varying(paths: list[Path]) -> list[tuple[str, list[int]]]:
-    """The label of each number that varies among the names, and its value in each."""
+    """Return the label of each number that varies among the names, and its value in each."""
     numbers = [re.findall(r"([a-z]*)[ _-]?(\d+)", path.stem.lower()) for path in paths]
     columns = zip(*numbers, strict=True) if len(set(map(len, numbers))) == 1 else ()
     return [(min(own)[0], [int(n) for _, n in own]) for own in columns if len(set(own)) > 1]
@@ -99,7 +99,9 @@ def _by_position(paths: list[Path]) -> list[list[Path]]:
 def _named_grid(
     paths: list[Path], is_position: bool, least: float
 ) -> tuple[dict[str, int], dict[tuple[int, ...], Path]] | None:
-    """The axes and sizes that names such as `a_z01_c2` run through, and the file at each place."""
+    """Return the axes and sizes that names such as `a_z01_c2` run through, and the file at each
+    place.
+    """
     varying = _varying(paths)
     grid = {_LABELS.get(label, "Z"): len(set(values)) for label, values in varying}
     ranks = (np.unique(values, return_inverse=True)[1].tolist() for _, values in varying)

@@ -12,10 +12,10 @@ from sepviewer.data.run_length import Runs
 from sepviewer.kernels.jit import kernel
 
 BYTES_A_VOXEL, BYTES_A_RUN = 36, 330
-"""About the most that the work on a lattice takes."""
+"""About the most that the work on packed voxels takes."""
 
 
-class Lattice(NamedTuple):
+class PackedVoxels(NamedTuple):
     """`run_at` is the run in each cell, or −1 in the shell of background around each object.
 
     A run's cells start at `firsts`, and its voxels at `corners`. `steps[run]` leads to the cells
@@ -28,20 +28,20 @@ class Lattice(NamedTuple):
     corners: Array
 
 
-def lattice_of(objects: Runs) -> Lattice:
+def pack_voxels(objects: Runs) -> PackedVoxels:
     """Pack runs that are sorted by object. Objects that touch in the image do not touch here."""
     plane, row, _ = objects.strides
     rows = np.add.outer([0] if objects.shape[0] == 1 else [-plane, 0, plane], [-row, 0, row])
     apart = (objects.values - objects.values[0]).astype(np.int64) * (plane * (objects.shape[0] + 3))
     run_at, steps, firsts = _pack(objects.begins + apart, objects.lengths, rows.ravel())
-    return Lattice(run_at, steps, firsts, np.column_stack(objects.corners).astype(np.int32))
+    return PackedVoxels(run_at, steps, firsts, np.column_stack(objects.corners).astype(np.int32))
 
 
 @kernel
-def position(lattice: Lattice, cell: int, voxel: Array) -> tuple[float, float, float]:
-    run = np.uint32(lattice.run_at[np.uint32(cell)])
-    x = lattice.corners[run, 2] + cell - lattice.firsts[run]
-    return lattice.corners[run, 0] * voxel[0], lattice.corners[run, 1] * voxel[1], x * voxel[2]
+def position(packed: PackedVoxels, cell: int, voxel: Array) -> tuple[float, float, float]:
+    run = np.uint32(packed.run_at[np.uint32(cell)])
+    x = packed.corners[run, 2] + cell - packed.firsts[run]
+    return packed.corners[run, 0] * voxel[0], packed.corners[run, 1] * voxel[1], x * voxel[2]
 
 
 @kernel

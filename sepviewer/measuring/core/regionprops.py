@@ -70,12 +70,12 @@ def _moments(corners: Array, lengths: Array, values: Array, count: int) -> tuple
 
 
 def solid_spreads(spreads: Array, voxel: Voxel, flat: bool) -> Array:
-    """The second moments with each voxel as a box rather than a point, without Z if flat."""
+    """Return the second moments with each voxel as a box rather than a point, without Z if flat."""
     return np.asarray(spreads + np.diag(np.square(voxel)) / 12)[:, flat:, flat:]
 
 
 def principal_lengths(spreads: Array, voxel: Voxel, flat: bool) -> Array:
-    """The axes, shortest first, of the ellipse or ellipsoid with the voxels' second moments."""
+    """Return the axes, shortest first, of the ellipsoid that has the voxels' second moments."""
     solid = solid_spreads(spreads, voxel, flat)
     if not flat:
         return np.sqrt(20 * np.linalg.eigvalsh(solid))
@@ -85,15 +85,17 @@ def principal_lengths(spreads: Array, voxel: Voxel, flat: bool) -> Array:
 
 
 def surfaces(objects: Runs, voxel: Voxel) -> Array:
-    """The perimeter or surface area, by Crofton's formula: from how often lines leave an object."""
-    voxels, total = objects.total(objects.lengths), np.zeros(objects.count)
+    """Return the perimeter or surface area, by Crofton's formula: from how often lines leave an
+    object.
+    """
+    voxels, total = objects.sum_by_object(objects.lengths), np.zeros(objects.count)
     for direction, weight in _crofton(voxel, objects.shape[0] == 1):
         total += weight * (voxels - _staying(objects, int(np.dot(direction, objects.strides))))
     return total
 
 
 def _staying(objects: Runs, step: int) -> Array:
-    """How many of each object's voxels have a voxel of the same object one step on."""
+    """Return how many of each object's voxels have a voxel of the same object one step on."""
     own, other, shared = overlaps(objects, objects, step)
     within = shared * (objects.values[own] == objects.values[other])
     return np.bincount(objects.values[own], within, objects.count + 1)[1:]
@@ -115,10 +117,11 @@ def _crofton(voxel: Voxel, flat: bool) -> list[tuple[tuple[int, ...], float]]:
 
 
 def containers(objects: Runs, others: Sequence[Runs]) -> list[tuple[Array, Array]]:
-    """For each other set: which of its objects, from 1, each object's faces adjoin most, and what
-    share of them does."""
+    """Return, for each other set, which of its objects, from 1, each object's faces adjoin most,
+    and what share of them does.
+    """
     steps = face_steps(objects)
-    faces = len(steps) * objects.total(objects.lengths)
+    faces = len(steps) * objects.sum_by_object(objects.lengths)
     for step in steps:
         faces -= _staying(objects, step)
     return [_most_adjoined(objects, other, faces) for other in others]
@@ -140,7 +143,9 @@ def _most_adjoined(objects: Runs, others: Runs, faces: Array) -> tuple[Array, Ar
 
 
 def pixel_rows(block: Array) -> Array:
-    """A CZYX block with a row for each channel, in one of the few types that are compiled for."""
+    """Return a CZYX block with a row for each channel, in one of the few types that are compiled
+    for.
+    """
     usual = block.dtype in (np.uint8, np.uint16, np.float32)
     rows = np.ascontiguousarray(block, None if usual else np.float64).reshape(
         len(block), math.prod(block.shape[1:])
@@ -163,7 +168,7 @@ class Intensities:
             _gather(channel, firsts, runs.lengths, runs.values, sums)
 
     def results(self) -> dict[str, Array]:
-        """Each is (channels, objects)."""
+        """Return each statistic as (channels, objects)."""
         count, origin, first, second, least, most = np.moveaxis(self._sums, 2, 0)
         count = np.where(count > 0, count, np.nan)
         return {

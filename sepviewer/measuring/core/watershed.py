@@ -7,30 +7,30 @@ from sepviewer.data.run_length import Runs
 from sepviewer.kernels.graphs import root
 from sepviewer.kernels.jit import kernel
 from sepviewer.kernels.run_length import encode
-from sepviewer.measuring.core.packed_voxels import Lattice, lattice_of
+from sepviewer.measuring.core.packed_voxels import PackedVoxels, pack_voxels
 from sepviewer.measuring.core.regionprops import Voxel
 
 _LEAST_NARROWING = 0.1
 
 
-def split_at_necks(objects: Runs, voxel: Voxel) -> Runs:
+def watershed_split(objects: Runs, voxel: Voxel) -> Runs:
     """Number the parts of objects from 1. The runs are sorted by object, before and after."""
-    lattice, sizes = lattice_of(objects), voxel[objects.shape[0] == 1 :]
-    depths = distances(lattice, np.array(voxel))
-    cells = np.flatnonzero(lattice.run_at >= 0)
+    packed, sizes = pack_voxels(objects), voxel[objects.shape[0] == 1 :]
+    depths = distances(packed, np.array(voxel))
+    cells = np.flatnonzero(packed.run_at >= 0)
     # The grid alone makes a smooth ridge ripple by about this much.
     ripple = 0.5 * max(sizes) + 0.25 * min(sizes)
-    parts = _flood(lattice, depths, cells[np.argsort(-depths[cells], kind="stable")], ripple)
-    packed = encode(parts[None, None], (0, 0, 0), (1, 1, len(parts)))
-    run = lattice.run_at[packed.begins]
-    shift = objects.begins[run] - lattice.firsts[run]
-    return Runs(objects.shape, packed.begins + shift, packed.ends + shift, packed.values)
+    parts = _flood(packed, depths, cells[np.argsort(-depths[cells], kind="stable")], ripple)
+    labelled = encode(parts[None, None], (0, 0, 0), (1, 1, len(parts)))
+    run = packed.run_at[labelled.begins]
+    shift = objects.begins[run] - packed.firsts[run]
+    return Runs(objects.shape, labelled.begins + shift, labelled.ends + shift, labelled.values)
 
 
 @kernel
-def distances(lattice: Lattice, voxel: Array) -> Array:
-    """Each cell's distance to the background, by Felzenszwalb and Huttenlocher's envelopes."""
-    run_at, steps = lattice.run_at, lattice.steps
+def distances(packed: PackedVoxels, voxel: Array) -> Array:
+    """Compute the distance to the background, by Felzenszwalb and Huttenlocher's envelopes."""
+    run_at, steps = packed.run_at, packed.steps
     squares = np.where(run_at >= 0, np.float32(1e30), np.float32(0))
     most, middle = np.count_nonzero(squares) + 3, steps.shape[1] // 2
     line, heights = np.empty(most, np.int32), np.empty(most)
@@ -65,9 +65,9 @@ def distances(lattice: Lattice, voxel: Array) -> Array:
 
 
 @kernel
-def _flood(lattice: Lattice, depths: Array, order: Array, ripple: float) -> Array:
+def _flood(packed: PackedVoxels, depths: Array, order: Array, ripple: float) -> Array:
     """Grow basins from the deepest cells. Where two meet, one that barely rises above joins."""
-    run_at, steps = lattice.run_at, lattice.steps
+    run_at, steps = packed.run_at, packed.steps
     peaks = np.full(len(run_at), -1, np.int32)
 
     for cell in order:

@@ -22,7 +22,7 @@ def crop_shape(flat: bool) -> tuple[int, ...]:
     return (1, 20, 20) if flat else (12, 12, 12)
 
 
-class Crops:
+class CropAccumulator:
     """Gathers (objects, 1 + channels, z, y, x): the share of each cell that the object covers, and
     then each channel's departure from the object's mean, in its standard deviations."""
 
@@ -105,7 +105,8 @@ def _spread(
 
 
 def posed(pictures: Floats, most: int) -> Floats:
-    """(objects, poses, planes, z, y, x), in up to `most` poses that alignment leaves open.
+    """Return crops as (objects, poses, planes, z, y, x), in up to `most` poses that alignment
+    leaves open.
 
     Principal axes have no sign, and a round or many-cornered outline has none to speak of.
     """
@@ -117,7 +118,7 @@ def posed(pictures: Floats, most: int) -> Floats:
 
 @functools.cache
 def _pose_matrices(shape: tuple[int, ...]) -> list[Any]:
-    """The flips first, and then ever finer turns, so that any first few are well spread."""
+    """Return the flips first, and then ever finer turns, so that any first few are well spread."""
     flat = shape[0] == 1
     flips = [
         np.diag(signs) for signs in itertools.product([1] if flat else (1, -1), (1, -1), (1, -1))

@@ -1,10 +1,10 @@
-"""Portraits as tensors whose distances weigh each trait by how well it tells the examples apart."""
+"""Weighting object crops and shape features by a Fisher-like ratio, before SDTDL."""
 
 import numpy as np
 import scipy
 
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.data.object_classes import MICROMETRES, PIXELS, SHAPE, Portraits
+from sepviewer.data.object_classes import MICROMETRES, PIXELS, SHAPE, ObjectCrops
 from sepviewer.object_classes.core.aligned_crops import posed
 
 # How much two objects of one class are expected to differ, before any example says: as mean
@@ -16,10 +16,10 @@ _MOST_COMPARED = 60
 _OUTLINE_EMPHASIS = 1.7
 
 
-class Likeness:
-    """A tensor has the weighted planes of a portrait, and one more that holds its figures."""
+class FeatureWeighting:
+    """A tensor has the weighted planes of a crop, and one more that holds its figures."""
 
-    def __init__(self, examples: Portraits, labels: Array, calibrated: bool) -> None:
+    def __init__(self, examples: ObjectCrops, labels: Array, calibrated: bool) -> None:
         self._size = MICROMETRES if calibrated else PIXELS
         brightness = abs(np.nan_to_num(examples.figures[:, SHAPE.stop :]))
         self._floors = 0.01 * brightness.mean(axis=0) + 1e-300
@@ -43,18 +43,20 @@ class Likeness:
         patterns = scipy.fft.idctn(spectra.reshape(-1, *shape), axes=(1, 2, 3), norm="ortho")
         self._patterns = patterns.reshape(len(spectra), -1).astype(np.float32)
 
-    def tensors(self, portraits: Portraits, poses: int = 1) -> Floats:
-        """(objects, poses, planes, …), without the z axis of flat pictures."""
-        pictures = portraits.pictures[:, None] if poses == 1 else posed(portraits.pictures, poses)
+    def tensors(self, crops: ObjectCrops, poses: int = 1) -> Floats:
+        """Return the weighted crops as (objects, poses, planes, …), without the z axis of flat
+        pictures.
+        """
+        pictures = crops.pictures[:, None] if poses == 1 else posed(crops.pictures, poses)
         count, poses, planes, *shape = pictures.shape
         tensors = np.empty((count, poses, planes + 1, *shape), np.float32)
         np.multiply(pictures, self._planes[:, None, None, None], out=tensors[:, :, :-1])
-        figures = (self._figures(portraits) - self._middle).astype(np.float32)
+        figures = (self._figures(crops) - self._middle).astype(np.float32)
         tensors[:, :, -1] = (figures @ self._patterns).reshape(count, 1, *shape)
         return tensors[:, :, :, 0] if shape[0] == 1 else tensors
 
-    def _figures(self, portraits: Portraits) -> Array:
-        figures = portraits.figures
+    def _figures(self, crops: ObjectCrops) -> Array:
+        figures = crops.figures
         brightness = np.arcsinh(np.nan_to_num(figures[:, SHAPE.stop :]) / self._floors)
         return np.column_stack(
             [np.log(figures[:, self._size]), np.log(figures[:, SHAPE]), brightness]
@@ -62,7 +64,9 @@ class Likeness:
 
 
 def _plane_gaps(pictures: Floats) -> Array:
-    """(n, n, planes): the squared distance between two pictures' planes, each at its best pose."""
+    """Return, as (n, n, planes), the squared distance between two pictures' planes, each at its
+    best pose.
+    """
     count, planes = pictures.shape[:2]
     own = pictures.reshape(count, planes, -1).swapaxes(0, 1)
     turned = np.moveaxis(posed(pictures, 64), 2, 0).reshape(planes, -1, own.shape[2])
@@ -73,7 +77,9 @@ def _plane_gaps(pictures: Floats) -> Array:
 
 
 def _weights(gaps: Array, labels: Array, priors: Array) -> Array:
-    """The inverse of each trait's spread within classes, less if classes differ little in it."""
+    """Return the inverse of each trait's spread within classes, less if classes differ little in
+    it.
+    """
     alike = labels == labels[:, None]
     between = gaps[~alike].mean(axis=0) if not alike.all() else priors
     np.fill_diagonal(alike, False)

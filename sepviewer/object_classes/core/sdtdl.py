@@ -55,7 +55,7 @@ class Codebooks:
 
 
 def peak_of(tensors: Array) -> float:
-    """The largest magnitude, without a copy; not finite if any value is not."""
+    """Return the largest magnitude, without a copy; not finite if any value is not."""
     return max(float(tensors.max()), -float(tensors.min()))
 
 
@@ -73,7 +73,9 @@ def learn(tensors: Array, labels: Array, kept: int, scatter: float, iterations: 
 
 
 def nearest_distances(books: Codebooks, tensors: Array) -> Array:
-    """(n, classes) squared distances to each class's nearest code (Eq. 3), in units of peak²."""
+    """Return (n, classes) squared distances to each class's nearest code (Eq. 3), in units of
+    peak².
+    """
     distances = np.empty((len(books.classes), len(tensors)))
     products = [_products(book.dictionaries) for book in books.classes]
     for span in _chunks(tensors):
@@ -90,18 +92,18 @@ def _chunks(tensors: Array) -> Iterator[slice]:
 
 
 def _layout(shape: Sequence[int]) -> list[int]:
-    """The modes as stored: shortest first, so that every product runs along long rows."""
+    """Return the modes as stored: shortest first, so that every product runs along long rows."""
     return sorted(range(len(shape)), key=lambda mode: shape[mode])
 
 
 def _strides(shape: Sequence[int]) -> list[int]:
-    """For each mode, how many stored values lie between its neighbours."""
+    """Return, for each mode, how many stored values lie between its neighbours."""
     layout = _layout(shape)
     return [math.prod(shape[m] for m in layout[layout.index(n) + 1 :]) for n in range(len(shape))]
 
 
 def _stacked(tensors: Array, peak: float) -> Floats:
-    """One row for each tensor, in the stored layout and in units of `peak`."""
+    """Return one row for each tensor, in the stored layout and in units of `peak`."""
     stored = tensors.transpose(0, *(mode + 1 for mode in _layout(tensors.shape[1:])))
     scaled = np.empty(stored.shape, np.float32)
     # Rounding once, from float64, gives the same values whatever the data's scale was.
@@ -110,7 +112,7 @@ def _stacked(tensors: Array, peak: float) -> Floats:
 
 
 def _gram(first: Array, second: Array, length: int, stride: int) -> Array:
-    """A·Bᵀ in float64, for the unfoldings A and B of two stacks along one mode."""
+    """Return A·Bᵀ in float64, for the unfoldings A and B of two stacks along one mode."""
     if stride == 1:
         return (first.reshape(-1, length).T @ second.reshape(-1, length)).astype(np.float64)
     slabs = (-1, length, stride)
@@ -120,7 +122,7 @@ def _gram(first: Array, second: Array, length: int, stride: int) -> Array:
 
 
 def _second_moments(group: Floats, shape: Sequence[int]) -> tuple[list[Array], list[Array]]:
-    """For each mode, a class's scatter about its mean and about zero."""
+    """Return, for each mode, a class's scatter about its mean and about zero."""
     mean = group.mean(axis=0, dtype=np.float64)
     centred = group - mean
     within, moments = [], []
@@ -131,7 +133,7 @@ def _second_moments(group: Floats, shape: Sequence[int]) -> tuple[list[Array], l
 
 
 def _first_dictionary(moment: Array) -> Array:
-    """The factor of the higher-order SVD, completed by the smoothest atoms if it lacks rank."""
+    """Return the higher-order SVD's factor, completed by the smoothest atoms if it lacks rank."""
     steps = np.diff(np.eye(len(moment)), axis=0)
     roughness = SMOOTHNESS * _mean_energy(moment) * (steps.T @ steps)
     return np.linalg.eigh(roughness - moment)[1]
@@ -201,7 +203,9 @@ def _codebook(group: Floats, learned: Sequence[Array], codes: Floats, kept: int)
 
 
 def _product(atoms: Array, stride: int) -> tuple[Floats, int]:
-    """The arguments with which `_mode_product` multiplies a mode by the transpose of `atoms`."""
+    """Return the arguments with which `_mode_product` multiplies a mode by the transpose of
+    `atoms`.
+    """
     return np.ascontiguousarray(atoms if stride == 1 else atoms.T, np.float32), stride
 
 
@@ -251,11 +255,11 @@ def _select(bits: Array, kept: int, places: Array) -> None:
             low, reaching = middle, count
         else:
             high = middle
-    level, found = low if reaching == kept else high, np.uint64(0)
+    level, taken = low if reaching == kept else high, np.uint64(0)
     for i in range(len(bits)):
-        places[found] = i
-        found += np.uint64((bits[i] & _MAGNITUDE) >= level)
-    tied = np.int64(found)
+        places[taken] = i
+        taken += np.uint64((bits[i] & _MAGNITUDE) >= level)
+    tied = np.int64(taken)
     for i in range(len(bits)):
         if tied == kept:
             break
@@ -266,7 +270,7 @@ def _select(bits: Array, kept: int, places: Array) -> None:
 
 @kernel
 def _cut(coefficients: Floats, kept: int) -> Floats:
-    """The codes: each row with all but its `kept` largest magnitudes zeroed."""
+    """Return the codes: each row with all but its `kept` largest magnitudes zeroed."""
     codes, bits = np.zeros_like(coefficients), coefficients.view(np.int32)
     places = np.empty(kept + 1, np.uint32)
     for row in range(len(codes)):

@@ -1,4 +1,4 @@
-"""Batches to tune on: crops turned, stretched and lit anew, and what each pixel should be."""
+"""Augmented training batches: crops with random rotation, scale, gain and noise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,38 +8,38 @@ import numpy as np
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.features import Normalise
 from sepviewer.kernels.jit import kernel
-from sepviewer.segmentation.core.gains import Lighting
+from sepviewer.segmentation.core.gains import IntensityJitter
 
 HELD_OUT = 255
-"""In `Sheet.labels`: a pixel that teaches nothing, because it judges or has no value."""
+"""In `TrainingTile.labels`: a pixel that is left out, for validation or for having no value."""
 
 _ON_STROKES = 0.5
 _TURNED, _SCALE, _NOISE = 0.6, 0.15, 1.2
 _EMPTY = 0.03  # the share of crops that show an empty field
-_TEACHER = 4.0
+_PSEUDO_LABEL_WEIGHT = 4.0
 _FEW = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class TrainingTile:
     """A box of an image: (z, y, x, channels) `pixels`, and `labels` that count classes from 1.
 
-    `taught` are (z, y, x, classes) probabilities for unlabelled pixels, from 0 to 255.
+    `pseudo_labels` are (z, y, x, classes) probabilities for unlabelled pixels, from 0 to 255.
     """
 
     pixels: Floats
     labels: Array
-    taught: Array
+    pseudo_labels: Array
 
 
-class Lessons:
+class BatchSampler:
     """With `masks`, labels count as often as they occur. Strokes say nothing of that, so each
-    class's weigh the same, and the unpainted pixels follow `taught`. `background` counts
+    class's weigh the same, and the unpainted pixels follow `pseudo_labels`. `background` counts
     classes from 0."""
 
     def __init__(
         self,
-        sheets: Sequence[Sheet],
+        tiles: Sequence[TrainingTile],
         masks: bool,
         stage: Normalise,
         background: int,
@@ -47,40 +47,40 @@ class Lessons:
         directional: bool,
         seed: int,
     ) -> None:
-        self._sheets, self._masks, self._directional = sheets, masks, directional
+        self._tiles, self._masks, self._directional = tiles, masks, directional
         self._rng, self._aspect = np.random.default_rng(seed), steps[-2] / steps[-1]
         self._noise = _NOISE * np.array([entry.noise for entry in stage.levels], "f4") + 0.003
-        self._lighting, self._least, self._background = (
-            Lighting.of(stage),
+        self._jitter, self._least, self._background = (
+            IntensityJitter.of(stage),
             stage.least_gain,
             background,
         )
         self._white = self._rng.standard_normal(2**16, np.float32)
-        self._classes = sheets[0].taught.shape[-1]
+        self._classes = tiles[0].pseudo_labels.shape[-1]
         self._places = [p for n in range(1, self._classes + 1) if len(p := self._labelled(n))]
-        sizes = np.array([sheet.labels.size for sheet in sheets])
+        sizes = np.array([tile.labels.size for tile in tiles])
         self._shares = np.cumsum(sizes) / sizes.sum()
 
     def batch(self, count: int, depth: int, side: int) -> tuple[Floats, Floats]:
-        """The arguments of `Tuner.step`."""
+        """Return the arguments of `CNNTrainer.step`."""
         crops = np.empty((count, depth, side, side, len(self._noise)), np.float32)
-        labelled, taught = np.zeros((2, self._classes, count, depth, side, side), np.float32)
+        labelled, pseudo_labels = np.zeros((2, self._classes, count, depth, side, side), np.float32)
         rng, empty = self._rng, self._rng.random(count) < _EMPTY
         gains, offsets = np.where(
             empty[:, None],
-            self._lighting.draw_empty(count, rng),
-            self._lighting.draw(count, self._least, rng),
+            self._jitter.draw_empty(count, rng),
+            self._jitter.draw(count, self._least, rng),
         )
         for index in range(count):
-            sheet, centre = self._place(depth, side)
+            tile, centre = self._place(depth, side)
             # Dimmer things lie in the same noise as bright ones.
             lost = np.sqrt(1 - gains[index].clip(0, 1) ** 2)
             added = self._noise * np.maximum(gains[index], lost) * max(0, rng.uniform(-1, 1))
             light = np.array([gains[index], offsets[index], added], "f4")
             noise = self._white[rng.integers(2**15) :][: 2**15]
-            arrays = sheet.pixels, sheet.labels, sheet.taught, crops, labelled, taught
+            arrays = tile.pixels, tile.labels, tile.pseudo_labels, crops, labelled, pseudo_labels
             _crop(*arrays, index, centre, self._pose(), light, noise)
-        for wanted in (labelled, taught):
+        for wanted in (labelled, pseudo_labels):
             total = wanted[:, empty].sum(axis=0)
             wanted[:, empty] = 0
             wanted[self._background, empty] = total
@@ -88,33 +88,35 @@ class Lessons:
             labelled /= labelled[0].size
         else:
             labelled /= self._classes * (labelled.sum(axis=(1, 2, 3, 4), keepdims=True) + _FEW)
-            labelled += np.float32(_TEACHER / 255 / taught[0].size) * taught
+            labelled += (
+                np.float32(_PSEUDO_LABEL_WEIGHT / 255 / pseudo_labels[0].size) * pseudo_labels
+            )
         return crops, np.moveaxis(labelled, 0, -1)
 
     def _labelled(self, number: int) -> Array:
-        """Some (sheet, z, y, x) of a class."""
+        """Return some (tile, z, y, x) of a class."""
         parts = []
-        for index, sheet in enumerate(self._sheets):
-            flat = np.flatnonzero(sheet.labels == number)[:: 17 if self._masks else 1]
+        for index, tile in enumerate(self._tiles):
+            flat = np.flatnonzero(tile.labels == number)[:: 17 if self._masks else 1]
             parts.append(
                 np.column_stack(
-                    [np.full(len(flat), index), *np.unravel_index(flat, sheet.labels.shape)]
+                    [np.full(len(flat), index), *np.unravel_index(flat, tile.labels.shape)]
                 )
             )
         return np.concatenate(parts)
 
-    def _place(self, depth: int, side: int) -> tuple[Sheet, Array]:
+    def _place(self, depth: int, side: int) -> tuple[TrainingTile, Array]:
         rng = self._rng
         if self._masks or rng.random() < _ON_STROKES:
             places = self._places[rng.integers(len(self._places))]
             index, *centre = places[rng.integers(len(places))]
             reach = np.array([depth // 4, side // 3, side // 3])
-            return self._sheets[index], centre + rng.integers(-reach, reach + 1)
-        sheet = self._sheets[int(np.searchsorted(self._shares, rng.random()))]
-        return sheet, rng.integers(sheet.labels.shape)
+            return self._tiles[index], centre + rng.integers(-reach, reach + 1)
+        tile = self._tiles[int(np.searchsorted(self._shares, rng.random()))]
+        return tile, rng.integers(tile.labels.shape)
 
     def _pose(self) -> Array:
-        """The steps in the sheet for a step along the crop's z, y and x."""
+        """Return the steps in the tile for a step along the crop's z, y and x."""
         rng, pose = self._rng, np.eye(3)
         if self._directional:
             return pose
@@ -130,7 +132,7 @@ class Lessons:
 def _crop(
     pixels: Floats,
     labels: Array,
-    taught: Array,
+    pseudo_labels: Array,
     crops: Floats,
     labelled: Floats,
     copied: Floats,
@@ -140,17 +142,17 @@ def _crop(
     light: Floats,
     noise: Floats,
 ) -> None:
-    """Interpolate within slices, with the sheet mirrored at its edges."""
+    """Interpolate within slices, with the tile mirrored at its edges."""
     _, depth, side, _, channels = crops.shape
     height, width = labels.shape[1:]
     drawn = 0
     for k in range(depth):
-        z = int(_folded(centre[0] + pose[0, 0] * (k - depth // 2), len(labels)))
+        z = int(_reflect(centre[0] + pose[0, 0] * (k - depth // 2), len(labels)))
         for i in range(side):
             for j in range(side):
                 a, b = i - side // 2, j - side // 2
-                y = _folded(centre[1] + pose[1, 1] * a + pose[1, 2] * b, height)
-                x = _folded(centre[2] + pose[2, 1] * a + pose[2, 2] * b, width)
+                y = _reflect(centre[1] + pose[1, 1] * a + pose[1, 2] * b, height)
+                x = _reflect(centre[2] + pose[2, 1] * a + pose[2, 2] * b, width)
                 down, right, out = (
                     np.float32(y - int(y)),
                     np.float32(x - int(x)),
@@ -172,14 +174,14 @@ def _crop(
                     if label == 0:
                         for number in range(len(copied)):
                             copied[number, index, k, i, j] += (
-                                weight * taught[z, row, column, number]
+                                weight * pseudo_labels[z, row, column, number]
                             )
                     elif label != HELD_OUT:
                         labelled[label - 1, index, k, i, j] += weight
 
 
 @kernel
-def _folded(place: float, size: int) -> float:
+def _reflect(place: float, size: int) -> float:
     if 0 <= place <= size - 1:
         return place
     return 0.0 if size == 1 else size - 1 - abs(place % (2 * size - 2) - (size - 1))

@@ -1,4 +1,4 @@
-"""Tuning a stack of separable layers end to end, in torch."""
+"""Tuning a separable CNN end to end, in torch."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.optim.adamw import adamw
 
 from sepviewer.data.arrays import Floats
-from sepviewer.data.cnn import Layer, Stack
+from sepviewer.data.cnn import ConvLayer, SeparableCNN
 
 # After the first layer: each one's level, the planes that it gives, and whether it joins slices.
 _PLAN = (
@@ -23,10 +23,10 @@ _WEIGHT_DECAY = 0.002
 _MOMENTUM, _EPSILON = 0.05, 1e-5
 
 
-def fresh_stack(
+def initial_cnn(
     factors: Sequence[Floats], channels: int, numbers: tuple[int, ...], seed: int
-) -> Stack:
-    """Random layers after a first that has these filters, given along (y, x) or (z, y, x)."""
+) -> SeparableCNN:
+    """Make random layers after a first one with these filters, along (y, x) or (z, y, x)."""
     rng = np.random.default_rng(seed)
 
     def normal(scale: float, *shape: int) -> Floats:
@@ -39,7 +39,7 @@ def fresh_stack(
     mixing = np.eye(FIRST_FILTERS, planes + 1, dtype=np.float32) + normal(
         0.1, FIRST_FILTERS, planes + 1
     )
-    layers = [Layer(first, mixing, 0, False)]
+    layers = [ConvLayer(first, mixing, 0, False)]
     for level, outputs, deep in _PLAN:
         inputs = len(layers[-1].mixing)
         taps = [normal(0.6, inputs, 3) for _ in range(2)]
@@ -47,15 +47,15 @@ def fresh_stack(
             deep and len(first) == 3
         ) + taps
         mixing = np.pad(normal(inputs**-0.5, outputs, inputs), [(0, 0), (0, 1)])
-        layers.append(Layer(tuple(taps), mixing, level, inputs == outputs))
+        layers.append(ConvLayer(tuple(taps), mixing, level, inputs == outputs))
     readout = np.zeros((len(numbers), len(mixing) + 1), np.float32)
-    return Stack(0.5 + normal(0.5, planes, channels), tuple(layers), readout, numbers)
+    return SeparableCNN(0.5 + normal(0.5, planes, channels), tuple(layers), readout, numbers)
 
 
-class Tuner:
-    """Each layer's mixing is followed by batch normalisation, which `stack` folds back into it."""
+class CNNTrainer:
+    """Each layer's mixing is followed by batch normalisation, which `cnn` folds back into it."""
 
-    def __init__(self, start: Stack, trained: bool, device: str) -> None:
+    def __init__(self, start: SeparableCNN, trained: bool, device: str) -> None:
         self._start, self._device = start, torch.device(device)
         self._rate = _RATE * (0.3 if trained else 1)
         self._type = torch.bfloat16 if _has_bfloat16(self._device) else torch.float32
@@ -98,7 +98,10 @@ class Tuner:
             adamw(weights, [w.grad for w in weights], means, squares, [], steps, **settings)
 
     def scores(self, crops: Any, learning: bool = True) -> Any:
-        """Slices are kept in the batch, since 3D convolutions are slow. Beyond a crop lie zeros."""
+        """Run the network on a batch.
+
+        Slices are kept in the batch, since 3D convolutions are slow. Beyond a crop lie zeros.
+        """
         depth, (first, *others) = crops.shape[1], self._layers
         planes, left = first.enter(crops.to(self._type), self._entry), list[Any]()
         planes = first.finish(planes, learning, self._calibrate)
@@ -114,9 +117,9 @@ class Tuner:
         scores = functional.conv2d(planes, self._readout[:, :-1, None, None].to(self._type))
         return (scores.permute(0, 2, 3, 1).float() + self._readout[:, -1]).unflatten(0, (-1, depth))
 
-    def stack(self) -> Stack:
+    def cnn(self) -> SeparableCNN:
         layers = tuple(layer.folded() for layer in self._layers)
-        return Stack(_array(self._entry), layers, _array(self._readout), self._start.numbers)
+        return SeparableCNN(_array(self._entry), layers, _array(self._readout), self._start.numbers)
 
     def _tuned(self, array: Floats) -> Any:
         return torch.tensor(
@@ -125,7 +128,7 @@ class Tuner:
 
 
 class _Layer:
-    def __init__(self, start: Layer, tuned: Any) -> None:
+    def __init__(self, start: ConvLayer, tuned: Any) -> None:
         self.start, ones = start, np.ones(len(start.mixing), np.float32)
         # Torch correlates where the engine convolves.
         self._taps = [tuned(factor[:, ::-1]) for factor in start.factors]
@@ -136,7 +139,7 @@ class _Layer:
         self.weights = [*self._taps, self._mixing, self._gain, self._bias]
 
     def enter(self, crops: Any, entry: Any) -> Any:
-        """The entry, the filters and the mixing as one kernel: quicker, for so few channels."""
+        """Merge the entry, filters and mixing into one kernel: quicker for few channels."""
         *deep, down, across = self._taps
         if deep:
             reach = deep[0].shape[1] // 2
@@ -182,15 +185,18 @@ class _Layer:
         statistics = self._mean, self._variance, self._gain, self._bias
         return functional.batch_norm(mixed, *statistics, learning, _MOMENTUM, _EPSILON).relu_()
 
-    def folded(self) -> Layer:
+    def folded(self) -> ConvLayer:
         gain = self._gain / (self._variance + _EPSILON).sqrt()
         mixing = torch.column_stack([self._mixing * gain[:, None], self._bias - self._mean * gain])
         factors = tuple(_array(taps.flip(1)) for taps in self._taps)
-        return Layer(factors, _array(mixing), self.start.level, self.start.residual)
+        return ConvLayer(factors, _array(mixing), self.start.level, self.start.residual)
 
 
 def _has_bfloat16(device: torch.device) -> bool:
-    """It triples the speed where the hardware has it, and is very slow where it is emulated."""
+    """Return whether the hardware computes in bfloat16.
+
+    It triples the speed where the hardware has it, and is very slow where it is emulated.
+    """
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

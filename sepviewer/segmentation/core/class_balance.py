@@ -18,7 +18,9 @@ _PRIOR_SHARE = 0.9  # F is highest a little on the generous side of the Bayes de
 
 
 def shifts_from_strokes(painted: Array, targets: Array, anywhere: Array, background: int) -> Array:
-    """What to add to each class's score, from (classes, pixels) scores on and off the strokes."""
+    """Return what to add to each class's score, from (classes, pixels) scores on and off the
+    strokes.
+    """
     holds = np.zeros(len(painted))
     for index in np.unique(targets):
         holds[index] = _LEAD_SHARE * max(0, np.median(_lead(painted, index)[targets == index]))
@@ -34,7 +36,9 @@ def shifts_from_strokes(painted: Array, targets: Array, anywhere: Array, backgro
 
 
 def shifts_from_masks(counts: Array) -> Array:
-    """The same where whole images are labelled, so that `counts` tell how common each class is."""
+    """Return the classes' shifts where whole images are labelled, so that `counts` tell how common
+    each class is.
+    """
     return _PRIOR_SHARE * np.log(counts / counts.max())
 
 

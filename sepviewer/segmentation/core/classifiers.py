@@ -1,4 +1,4 @@
-"""The thesis's heads: a random forest, kept as arrays, and ℓ1 logistic regression."""
+"""The thesis's classifiers: a random forest, kept as arrays, and ℓ1 logistic regression."""
 
 import warnings
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ def as_arrays(forest: Any) -> Forest:
 
 
 def forest_scores(forest: Forest, table: Floats, count: int) -> Floats:
-    """(classes, count) log-probabilities for the first `count` columns of a feature table."""
+    """Return (classes, count) log-probabilities for a feature table's first `count` columns."""
     if len(table) != forest.inputs or count > table.shape[1]:
         raise ValueError(f"a table of {table.shape} does not fit this forest")
     votes = np.zeros((count, len(forest.numbers)), np.float32)

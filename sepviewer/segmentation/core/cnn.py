@@ -1,34 +1,34 @@
-"""Running a stack of separable layers, on any engine."""
+"""Running a separable CNN, on any engine."""
 
 from typing import Any
 
-from sepviewer.data.cnn import Stack
+from sepviewer.data.cnn import SeparableCNN
 from sepviewer.segmentation.core.engine import Engine
 
 
-class StackScorer:
-    def __init__(self, stack: Stack, engine: Engine) -> None:
-        self._stack, self._engine = stack, engine
-        self._layers = [engine.layer(layer) for layer in stack.layers]
+class CNNRunner:
+    def __init__(self, cnn: SeparableCNN, engine: Engine) -> None:
+        self._cnn, self._engine = cnn, engine
+        self._layers = [engine.layer(layer) for layer in cnn.layers]
         self._entry, self._weights = (
-            engine.upload(stack.entry),
-            engine.upload(stack.readout[:, :-1]),
+            engine.upload(cnn.entry),
+            engine.upload(cnn.readout[:, :-1]),
         )
-        self._biases = engine.upload(stack.readout[:, -1, None, None, None])
+        self._biases = engine.upload(cnn.readout[:, -1, None, None, None])
 
     def __call__(self, channels: Any) -> Any:
-        """(classes, z, y, x) scores from (C, z, y, x), which includes the stack's margin."""
-        stack, engine = self._stack, self._engine
+        """Return (classes, z, y, x) scores from (C, z, y, x), which includes the CNN's margin."""
+        cnn, engine = self._cnn, self._engine
         planes, left = self._mixed(self._entry, channels), list[Any]()
         lost = 0  # pixels of this level, at each edge
-        for layer, apply in zip(stack.layers, self._layers, strict=True):
+        for layer, apply in zip(cnn.layers, self._layers, strict=True):
             if layer.level > len(left):
                 left.append(planes)
-                planes, lost = engine.pooled(planes, lost % 2), -(-lost // 2)
+                planes, lost = engine.average_pool(planes, lost % 2), -(-lost // 2)
             elif layer.level < len(left):
-                planes, lost = engine.raised(planes, left.pop()), 2 * lost
+                planes, lost = engine.upsample_add(planes, left.pop()), 2 * lost
             planes, lost = apply(planes), lost + layer.reach[1]
-        scores, spare = self._mixed(self._weights, planes), stack.margin[1] - lost
+        scores, spare = self._mixed(self._weights, planes), cnn.margin[1] - lost
         return (
             scores[..., spare : scores.shape[2] - spare, spare : scores.shape[3] - spare]
             + self._biases

@@ -1,9 +1,9 @@
-"""The engine's kernels for a stack of separable layers, on (planes, z, y, x) arrays."""
+"""The engine's kernels for a separable CNN, on (planes, z, y, x) arrays."""
 
 import numpy as np
 
 from sepviewer.data.arrays import Floats
-from sepviewer.data.cnn import Layer
+from sepviewer.data.cnn import ConvLayer
 from sepviewer.kernels.convolution import along_rows, slide_rows
 from sepviewer.kernels.jit import kernel
 from sepviewer.kernels.simd import FLOAT, ROWS, address, multiply, sum_row
@@ -12,8 +12,8 @@ _CHUNK = 128  # a strip of this many columns of every plane stays in cache until
 _ZERO, _QUARTER = np.float32(0), np.float32(0.25)
 
 
-def packed(layer: Layer) -> tuple[Floats, Floats, Floats, Floats]:
-    """Correlation taps along z, y and x, and the mixing. `slide_rows` reads past y's ends."""
+def pack_layer(layer: ConvLayer) -> tuple[Floats, Floats, Floats, Floats]:
+    """Pack correlation taps along z, y and x, and the mixing. `slide_rows` reads past y's ends."""
     z, y, x = [np.ones((layer.planes, 1), "f4"), *(factor[:, ::-1] for factor in layer.factors)][
         -3:
     ]
@@ -26,7 +26,7 @@ def packed(layer: Layer) -> tuple[Floats, Floats, Floats, Floats]:
 def apply_layer(
     source: Floats, z_taps: Floats, y_taps: Floats, x_taps: Floats, mixing: Floats, residual: bool
 ) -> Floats:
-    """The part of the output for which `source` has all the neighbours."""
+    """Return the part of the output for which `source` has all the neighbours."""
     planes, deep, wide = len(source), z_taps.shape[1], x_taps.shape[1]
     depth, height, width = (
         source.shape[1] - deep + 1,
@@ -85,8 +85,8 @@ def apply_layer(
 
 
 @kernel
-def pooled(source: Floats, skip: int) -> Floats:
-    """Means of 2×2 pixels, leaving out `skip` at each edge."""
+def average_pool(source: Floats, skip: int) -> Floats:
+    """Return means of 2×2 pixels, leaving out `skip` at each edge."""
     planes, depth, height, width = source.shape
     out = np.empty((planes, depth, height // 2 - skip, width // 2 - skip), np.float32)
     for plane, z, y in np.ndindex(out.shape[:3]):
@@ -103,8 +103,8 @@ def pooled(source: Floats, skip: int) -> Floats:
 
 
 @kernel
-def raised(coarse: Floats, fine: Floats) -> Floats:
-    """Each pixel repeated 2×2 times, plus the middle of `fine`."""
+def upsample_add(coarse: Floats, fine: Floats) -> Floats:
+    """Return each pixel repeated 2×2 times, plus the middle of `fine`."""
     planes, depth, height, width = coarse.shape
     out = np.empty((planes, depth, 2 * height, 2 * width), np.float32)
     front, edge = (fine.shape[1] - depth) // 2, fine.shape[2] // 2 - height

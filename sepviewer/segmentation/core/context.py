@@ -15,7 +15,7 @@ import numpy as np
 import scipy
 
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.data.bank import Separation
+from sepviewer.data.bank import CPFactors
 from sepviewer.data.classifiers import Context
 from sepviewer.kernels.convolution import outer_products, plan_filters
 from sepviewer.segmentation.core.engine import NUMBA, Engine
@@ -32,8 +32,11 @@ _RIDGE = 0.005
 _STRIP_PIXELS, _DEVICE_PIXELS = 4096, 2**22
 
 
-def untrained_context(bank: Separation | None, classes: int, background: int) -> Context:
-    """The stage with its shapes chosen. The class at index `background` has no shape to match."""
+def untrained_context(bank: CPFactors | None, classes: int, background: int) -> Context:
+    """Return the stage with its shapes chosen.
+
+    The class at index `background` has no shape to match.
+    """
     blend = (1.0,) + (0.0,) * (len(_SIGMAS) - 1)
     if bank is None:
         one = np.ones((1, 1), np.float32)
@@ -60,7 +63,7 @@ def untrained_context(bank: Separation | None, classes: int, background: int) ->
     return Context(_SIGMAS, blend, gains, (y, x), (mixing[shapes] * scales[:, None]).astype("f4"))
 
 
-class Reviser:
+class ContextFilter:
     """A context stage, planned once. Scores are (classes, z, y, x), with its margin around."""
 
     def __init__(self, stage: Context, engine: Engine = NUMBA) -> None:
@@ -85,7 +88,9 @@ class Reviser:
         return result
 
     def terms(self, scores: Sequence[Floats]) -> Floats:
-        """(classes, sigmas + 1, z, y, x): what `blend` and, last, `gains` are the weights of."""
+        """Return, as (classes, sigmas + 1, z, y, x), what `blend` and, last, `gains` are the
+        weights of.
+        """
         shape = self._inner_shape(scores)
         terms = np.zeros((len(scores), len(self._stage.sigmas) + 1, *shape), np.float32)
         for index, gain in enumerate(self._stage.gains):
@@ -109,7 +114,7 @@ class Reviser:
         lead = (scores[index] - rival).clip(-_SURE, _SURE)
         best = engine.empty(self._inner_shape(scores))
         (_, top, left), (depth, height, width) = self._stage.margin, best.shape
-        pixels = _STRIP_PIXELS if engine.in_cache else _DEVICE_PIXELS
+        pixels = _STRIP_PIXELS if engine.is_cpu else _DEVICE_PIXELS
         rows, slices = 4 * max(1, pixels // 4 // width), max(1, pixels // (height * width))
         for z, y in itertools.product(range(0, depth, slices), range(0, height, rows)):
             strip = best[z : z + slices, y : y + rows]
@@ -121,8 +126,8 @@ class Reviser:
         return best
 
 
-def revised(stage: Context, terms: Floats) -> Array:
-    """(classes, pixels) scores from their (classes, terms, pixels)."""
+def apply_context(stage: Context, terms: Floats) -> Array:
+    """Return (classes, pixels) scores from their (classes, terms, pixels)."""
     return np.array(stage.blend) @ terms[:, :-1] + np.array(stage.gains)[:, None] * terms[:, -1]
 
 
@@ -148,8 +153,8 @@ def fit_context(stage: Context, terms: Floats, targets: Array) -> tuple[Context,
 
     start = np.concatenate([stage.blend, np.zeros(2 * classes)])
     bounds = [(0, None)] * (sigmas + classes) + [(None, None)] * classes
-    found = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-6).x
-    blend, gains, bias = np.split(found, [sigmas, sigmas + classes])
+    solution = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-6).x
+    blend, gains, bias = np.split(solution, [sigmas, sigmas + classes])
     return dataclasses.replace(
         stage, blend=tuple(blend.tolist()), gains=tuple(gains.tolist())
     ), bias

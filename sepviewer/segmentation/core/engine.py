@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sepviewer.data.arrays import Array, Box
-from sepviewer.data.classifiers import Network
-from sepviewer.data.cnn import Layer
+from sepviewer.data.classifiers import MLP
+from sepviewer.data.cnn import ConvLayer
 from sepviewer.kernels import convolution, padding, simd
 from sepviewer.segmentation.core import cnn_kernels, gaussian_derivatives, mlp
 
@@ -19,16 +19,16 @@ class Engine:
 
     name = "cpu"
     xp: Any = np
-    in_cache = True
+    is_cpu = True
     """Whether work should come in pieces that stay in a core's cache, or in large ones."""
     out_of_memory: tuple[type[Exception], ...] = ()
 
     def working(self) -> contextlib.AbstractContextManager[object]:
-        """Entered around each tile's work, on that tile's thread."""
+        """Return the context to enter around each tile's work, on that tile's thread."""
         return contextlib.nullcontext()
 
     def empty(self, shape: Sequence[int]) -> Any:
-        """Float32, starting on a cache line."""
+        """Allocate a float32 array that starts on a cache line."""
         size = math.prod(shape)
         storage = np.empty(size + 16, np.float32)
         return storage[-storage.ctypes.data % 64 // storage.itemsize :][:size].reshape(shape)
@@ -56,18 +56,18 @@ class Engine:
     def detail_sizes(self, slopes: Any, gradient: Any, laplacian: Any) -> None:
         gaussian_derivatives.fill_detail_sizes(slopes, gradient, laplacian)
 
-    def scorer(self, head: Network) -> Callable[[Any, int], Any]:
-        return mlp.Scorer(head)
+    def scorer(self, head: MLP) -> Callable[[Any, int], Any]:
+        return mlp.MLPRunner(head)
 
-    def layer(self, layer: Layer) -> Callable[[Any], Any]:
-        weights = cnn_kernels.packed(layer)
+    def layer(self, layer: ConvLayer) -> Callable[[Any], Any]:
+        weights = cnn_kernels.pack_layer(layer)
         return lambda planes: cnn_kernels.apply_layer(planes, *weights, layer.residual)
 
-    def pooled(self, planes: Any, skip: int) -> Any:
-        return cnn_kernels.pooled(planes, skip)
+    def average_pool(self, planes: Any, skip: int) -> Any:
+        return cnn_kernels.average_pool(planes, skip)
 
-    def raised(self, coarse: Any, fine: Any) -> Any:
-        return cnn_kernels.raised(coarse, fine)
+    def upsample_add(self, coarse: Any, fine: Any) -> Any:
+        return cnn_kernels.upsample_add(coarse, fine)
 
 
 NUMBA = Engine()

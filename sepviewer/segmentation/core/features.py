@@ -13,14 +13,14 @@ from sepviewer.data.arrays import Box, Floats, box_shape, whole
 from sepviewer.data.features import (
     DenseResponses,
     FeatureStage,
-    Flux,
     Invariants,
     Margin,
+    OrientedFlux,
     Responses,
     Texture,
 )
 from sepviewer.kernels.convolution import plan_filters
-from sepviewer.kernels.fft_convolution import Spectra
+from sepviewer.kernels.fft_convolution import FFTConvolver
 from sepviewer.segmentation.core.engine import NUMBA, Engine
 from sepviewer.segmentation.core.gaussian_derivatives import (
     derivative_factors,
@@ -37,7 +37,7 @@ LARGE_PIECES = ((1, 2048, 2048), (32, 256, 512))
 
 
 def uses_fft(stages: Sequence[FeatureStage]) -> bool:
-    return any(isinstance(stage, DenseResponses | Flux) for stage in stages)
+    return any(isinstance(stage, DenseResponses | OrientedFlux) for stage in stages)
 
 
 class Features:
@@ -53,18 +53,18 @@ class Features:
         self.margin = tuple(max(sizes) for sizes in zip(*(s.margin for s in stages), strict=True))
         self.scales = np.array([s for step in self._steps for s in step.scales] * channels, "f4")
         """The width of each feature, in pixels."""
-        pieces = _PIECES[uses_fft(stages)] if engine.in_cache else LARGE_PIECES
+        pieces = _PIECES[uses_fft(stages)] if engine.is_cpu else LARGE_PIECES
         self.piece = pieces[self.margin[0] > 0]
 
     def new_table(self, pixels: int) -> Floats:
-        """Room for the features of that many pixels, with scratch rows below them."""
+        """Return room for the features of that many pixels, with scratch rows below them."""
         rows = self.count + max(step.scratch for step in self._steps)
         # Rows an odd number of cache lines apart do not evict each other.
         width = 16 * (-(-pixels // 16) | 1)
         return self._engine.empty((rows, width))
 
     def of_ones(self) -> Floats:
-        """One channel's features of a constant image: how each follows an offset."""
+        """Return one channel's features of a constant image: how each follows an offset."""
         ones = np.ones([1 + 2 * reach for reach in self.margin], np.float32)
         filled = self.fill(self.prepare([ones]), whole((1, 1, 1)), self.new_table(1))
         return filled[: sum(self._counts), 0].copy()
@@ -124,7 +124,7 @@ class _Responses(_Step):
 class _Dense(_Step):
     def __init__(self, stage: DenseResponses, engine: Engine = NUMBA) -> None:
         self._filters, self.scales = stage.filters, [_BANK_SCALE] * stage.per_channel
-        self._spectra = functools.lru_cache(8)(functools.partial(Spectra, stage.filters))
+        self._spectra = functools.lru_cache(8)(functools.partial(FFTConvolver, stage.filters))
 
     def responses(
         self, source: Floats, corner: list[int], shape: tuple[int, ...]
@@ -146,7 +146,7 @@ class _Dense(_Step):
 
 
 class _Flux(_Step):
-    def __init__(self, stage: Flux, engine: Engine) -> None:
+    def __init__(self, stage: OrientedFlux, engine: Engine) -> None:
         self._axes, self._radii, self.scales = len(stage.steps), len(stage.radii), [1.0, 1.0]
         filters = flux_filters(stage.radii, stage.steps, stage.margin[-self._axes :])
         self._dense, self._entries = _Dense(DenseResponses(filters)), len(filters) // self._radii
@@ -204,7 +204,7 @@ class _Texture(_Step):
         depth, height, width = np.subtract(channel.shape, (2 * front, 2 * top, 2 * left)).tolist()
         kinds = 4 if self._directional else 2
         engine = self._engine
-        at_once = 1 if engine.in_cache else depth
+        at_once = 1 if engine.is_cpu else depth
         sizes = engine.empty((len(self._details), kinds, depth, height, width))
         slopes = engine.empty((4, at_once, height, width))
         for (plan, out), z in itertools.product(
@@ -231,7 +231,7 @@ class _Texture(_Step):
 _STEPS: dict[type, Any] = {
     Responses: _Responses,
     DenseResponses: _Dense,
-    Flux: _Flux,
+    OrientedFlux: _Flux,
     Invariants: _Invariants,
     Texture: _Texture,
 }

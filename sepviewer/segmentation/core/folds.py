@@ -8,25 +8,25 @@ import scipy
 
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
-from sepviewer.data.strokes import CELL, Corner, Strokes
+from sepviewer.data.strokes import BLOCK, Corner, Strokes
 from sepviewer.kernels.graphs import connected
 
 Piece = tuple[int, Corner, int, int]
-"""A stroke's part in one cell: the image, the cell, the class, and its label there."""
+"""A stroke's part in one block: the image, the block, the class, and its label there."""
 
 Fold = tuple[list[Strokes], list[Strokes]]
 """Each image's kept labels, and those held out."""
 
-_MOST_CELLS = 64  # anything larger is a filled area, and is dealt cell by cell
+_MOST_CELLS = 64  # anything larger is a filled area, and is dealt block by block
 
 
 def stroke_folds(strokes: Sequence[Strokes], count: int, seed: int) -> list[Fold]:
-    """Every class is in every fold's kept part."""
+    """Deal whole strokes into folds, so that every class is in every fold's kept part."""
     labels = {
-        (image, corner, number): scipy.ndimage.label(cell == number, np.ones((3, 3)))[0]
+        (image, corner, number): scipy.ndimage.label(block == number, np.ones((3, 3)))[0]
         for image, entry in enumerate(strokes)
-        for corner, cell in sorted(entry.cells.items())
-        for number in np.unique(cell[cell > 0]).tolist()
+        for corner, block in sorted(entry.blocks.items())
+        for number in np.unique(block[block > 0]).tolist()
     }
     by_class: dict[int, list[list[Piece]]] = defaultdict(list)
     for pieces in _whole_strokes(labels):
@@ -36,25 +36,25 @@ def stroke_folds(strokes: Sequence[Strokes], count: int, seed: int) -> list[Fold
         raise SepviewerError("To check on unseen strokes, paint two or more apart in every class.")
 
     rng = np.random.default_rng(seed)
-    dealt = [{corner: np.full((CELL, CELL), -1) for corner in entry.cells} for entry in strokes]
+    dealt = [{corner: np.full((BLOCK, BLOCK), -1) for corner in entry.blocks} for entry in strokes]
     for group in by_class.values():
         for turn, index in enumerate(rng.permutation(len(group))):
             for image, corner, number, label in group[index]:
                 dealt[image][corner][labels[image, corner, number] == label] = turn % count
 
     return [
-        _parted(strokes, [{key: cell == fold for key, cell in own.items()} for own in dealt])
+        _parted(strokes, [{key: block == fold for key, block in own.items()} for own in dealt])
         for fold in range(min(count, max(map(len, by_class.values()))))
     ]
 
 
 def square_fold(strokes: Sequence[Strokes], side: int, count: int, seed: int) -> Fold:
-    """Hold out about one in `count` squares, whose `side` divides a cell's."""
+    """Hold out about one in `count` squares, whose `side` divides a block's."""
     rng, square = np.random.default_rng(seed), np.ones((side, side), bool)
     held = [
         {
-            key: np.kron(rng.random((CELL // side,) * 2) < 1 / count, square)
-            for key in sorted(own.cells)
+            key: np.kron(rng.random((BLOCK // side,) * 2) < 1 / count, square)
+            for key in sorted(own.blocks)
         }
         for own in strokes
     ]
@@ -68,15 +68,15 @@ def _parted(strokes: Sequence[Strokes], held: Sequence[Mapping[Corner, Array]]) 
 
 
 def _whole_strokes(labels: dict[tuple[int, Corner, int], Array]) -> list[list[Piece]]:
-    """Join the pieces that touch across the borders of cells."""
-    pieces = sorted((*key, n) for key, cell in labels.items() for n in range(1, cell.max() + 1))
+    """Join the pieces that touch across the borders of blocks."""
+    pieces = sorted((*key, n) for key, block in labels.items() for n in range(1, block.max() + 1))
     place, links = {piece: index for index, piece in enumerate(pieces)}, []
-    for key, cell in labels.items():
+    for key, block in labels.items():
         image, (t, z, y, x), number = key
-        for corner, axis in (((t, z, y + CELL, x), 0), ((t, z, y, x + CELL), 1)):
+        for corner, axis in (((t, z, y + BLOCK, x), 0), ((t, z, y, x + BLOCK), 1)):
             if (other := labels.get((image, corner, number))) is None:
                 continue
-            own, facing = cell.take(-1, axis).tolist(), np.pad(other.take(0, axis), 1).tolist()
+            own, facing = block.take(-1, axis).tolist(), np.pad(other.take(0, axis), 1).tolist()
             for a, b in {
                 pair for shift in range(3) for pair in zip(own, facing[shift:], strict=False)
             }:

@@ -13,9 +13,9 @@ from sepviewer.data.features import Normalise
 from sepviewer.segmentation.core.mlp import (
     BATCH,
     PILOT_STEPS,
-    Scorer,
+    MLPRunner,
     balanced_draws,
-    fit_network,
+    fit_mlp,
     softmax,
 )
 
@@ -36,7 +36,7 @@ _WORSE, _NEGLIGIBLE_LOSS = 3.0, 0.04
 
 
 @dataclass(frozen=True, eq=False)
-class Lighting:
+class IntensityJitter:
     """How normalised channels may be lit otherwise.
 
     Contrast is scaled about each channel's painted background. More light also lifts that away
@@ -47,7 +47,7 @@ class Lighting:
     zeros: Array
 
     @classmethod
-    def of(cls, stage: Normalise) -> "Lighting":
+    def of(cls, stage: Normalise) -> "IntensityJitter":
         backgrounds, zeros = np.transpose([(e.median, -e.offset / e.scale) for e in stage.levels])
         # A bright background is light, but a dark one is mostly the camera's offset.
         bright = [bool(entry.background and entry.background.bright) for entry in stage.levels]
@@ -66,22 +66,24 @@ class Lighting:
         return gains.astype(np.float32), offsets.astype(np.float32)
 
     def draw_empty(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """The same for so little contrast that the field counts as empty."""
+        """Draw gains and offsets that leave so little contrast that the field counts as empty."""
         gains = np.repeat(rng.uniform(0, _EMPTY_GAIN, (count, 1)), len(self.zeros), axis=1)
         offsets = (1 - gains) * self.backgrounds + _OFFSET * rng.standard_normal(gains.shape)
         return gains.astype(np.float32), offsets.astype(np.float32)
 
 
-def relit(flat: Floats, lighting: Lighting, seed: int, rows: Floats, least: float) -> Floats:
-    """(pixels, features) as if each pixel's surroundings had another gain and offset.
+def jitter_features(
+    flat: Floats, jitter: IntensityJitter, seed: int, rows: Floats, least: float
+) -> Floats:
+    """Return (pixels, features) as if each pixel's surroundings had another gain and offset.
 
     `flat` holds one channel's features of an image of ones.
     """
-    return _lit(rows, flat, *lighting.draw(len(rows), least, np.random.default_rng(seed)))
+    return _apply_gains(rows, flat, *jitter.draw(len(rows), least, np.random.default_rng(seed)))
 
 
 def with_empty_fields(
-    flat: Floats, lighting: Lighting, seed: int, examples: Labelled, background: int
+    flat: Floats, jitter: IntensityJitter, seed: int, examples: Labelled, background: int
 ) -> Labelled:
     """Add the structures at a few hundredths of their contrast, as examples of background.
 
@@ -91,13 +93,13 @@ def with_empty_fields(
     chosen = rng.choice(np.flatnonzero(numbers != background), BATCH)
     each = _EMPTY_SHARE * weights[numbers == background].sum() / BATCH
     return (
-        np.concatenate([rows, _lit(rows[chosen], flat, *lighting.draw_empty(BATCH, rng))]),
+        np.concatenate([rows, _apply_gains(rows[chosen], flat, *jitter.draw_empty(BATCH, rng))]),
         np.append(numbers, np.full(BATCH, background, numbers.dtype)),
         np.append(weights, np.full(BATCH, each)),
     )
 
 
-def _lit(rows: Floats, flat: Floats, gains: Floats, offsets: Floats) -> Floats:
+def _apply_gains(rows: Floats, flat: Floats, gains: Floats, offsets: Floats) -> Floats:
     result = rows.reshape(len(rows), -1, len(flat)) * gains[..., None]
     level = np.flatnonzero(abs(flat) > 1e-4)
     result[..., level] += offsets[..., None] * flat[level]
@@ -109,24 +111,25 @@ def allowed_gains(
     numbers: Array,
     weights: Array,
     scales: Floats,
-    relight: Callable[[Floats, float], Floats],
+    augment: Callable[[Floats, float], Floats],
     choices: Sequence[float],
     seed: int,
 ) -> tuple[float, Array]:
-    """The lowest of `choices` of least gain that keeps the classes apart, and weights to fit with.
+    """Return the lowest of `choices` of least gain that keeps the classes apart, and weights to fit
+    with.
 
-    A few dim things among much plain background are easily outvoted. So the pixels that a trial
-    fit with the widest gains gets wrong are given more weight, and if narrower gains then fit
-    them far better, it is brightness that tells them apart.
+    A few dim things among much plain background are easily outvoted. So the pixels that a trial fit
+    with the widest gains gets wrong are given more weight, and if narrower gains then fit them far
+    better, it is brightness that tells them apart.
     """
     classes = np.unique(numbers, return_inverse=True)[1]
 
     def chances(least: float, shares: Array) -> Array:
         sample = balanced_draws(classes, shares, 8 * BATCH)
         each = np.full(len(sample), weights.sum() / len(sample))
-        table = relight(rows[sample], least)
-        *_, fit = fit_network(table, classes[sample], each, scales, seed, PILOT_STEPS)
-        return softmax(Scorer(fit)(rows.T, len(rows)))[classes, np.arange(len(rows))]
+        table = augment(rows[sample], least)
+        *_, fit = fit_mlp(table, classes[sample], each, scales, seed, PILOT_STEPS)
+        return softmax(MLPRunner(fit)(rows.T, len(rows)))[classes, np.arange(len(rows))]
 
     missed = weights * (chances(choices[0], weights) < 0.5)
     totals, misses = np.bincount(classes, weights), np.bincount(classes, missed)

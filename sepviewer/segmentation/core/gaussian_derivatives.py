@@ -21,13 +21,13 @@ HESSIAN_ORDERS = {2: _ORDERS_2D[3:], 3: _ORDERS_3D[4:]}
 
 
 def smoothing_factors(sigmas: Sequence[float]) -> list[Array]:
-    """2D Gaussians, as separable filters."""
+    """Return 2D Gaussians, as separable filters."""
     radius = gaussian_radius(max(sigmas))
     return [np.array([gaussian_taps(sigma, 0, radius) for sigma in sigmas])] * 2
 
 
 def derivative_factors(scales: Sequence[float], steps: Sequence[float]) -> list[Array]:
-    """The separable filters whose responses `fill_invariants` reads."""
+    """Return the separable filters whose responses `fill_invariants` reads."""
     orders = _ORDERS_2D if len(steps) == 2 else _ORDERS_3D
     return [
         np.array(

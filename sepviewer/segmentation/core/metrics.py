@@ -29,7 +29,7 @@ class Curves:
 
 
 def margin_counts(log_odds: Floats, truth: Array) -> Array:
-    """A (2, BINS) histogram of the log-odds of the pixels that are not, and are, the class."""
+    """Return a (2, BINS) histogram of log-odds: of pixels outside the class, then inside it."""
     bins = ((log_odds / _WIDEST_MARGIN + 1) * (BINS / 2)).clip(0, BINS - 1).astype(np.intp)
     return np.bincount(bins + BINS * truth, minlength=2 * BINS).reshape(2, BINS)
 
@@ -47,7 +47,9 @@ def f_measure(confusion: Array, index: int) -> float:
 
 
 def variation_of_information(confusion: Array) -> float:
-    """In bits, between the two partitions of the pixels into classes."""
+    """Return the variation of information, in bits, between the two partitions of the pixels into
+    classes.
+    """
 
     def entropy(counts: Array) -> float:
         shares = counts[counts > 0] / counts.sum()
@@ -58,7 +60,7 @@ def variation_of_information(confusion: Array) -> float:
 
 
 def rand_index(confusion: Array) -> float:
-    """The share of pixel pairs that both partitions put together, or both apart."""
+    """Return the share of pixel pairs that both partitions put together, or both apart."""
 
     def pairs(counts: Array) -> float:
         return float(np.sum(counts * (counts - 1.0)))

@@ -1,4 +1,4 @@
-"""The small network that turns features into class scores: running it, and fitting it."""
+"""The multilayer perceptron that turns features into class scores: running it, and fitting it."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.data.classifiers import Network
+from sepviewer.data.classifiers import MLP
 from sepviewer.kernels.jit import kernel
 from sepviewer.kernels.simd import multiply
-from sepviewer.segmentation.core.pointwise import compressed
+from sepviewer.segmentation.core.pointwise import compress_tails
 
 BATCH = 512
 _RATE = 0.01
@@ -23,10 +23,10 @@ _CHANNEL_TOLERANCE, _NEGLIGIBLE_LOSS = 0.03, 0.006
 _CHUNK = 64  # pixels whose inputs and hidden units stay in the first-level cache
 
 
-class Scorer:
+class MLPRunner:
     """A network, packed for the kernel."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: MLP) -> None:
         layers = network.layers
         self._scaling = np.array([network.centre, 1 / network.spread], np.float32)
         self._weights = np.concatenate([w[:, :-1].ravel() for w in layers], dtype=np.float32)
@@ -44,15 +44,15 @@ class Scorer:
 
 
 def softmax(logits: Floats) -> Floats:
-    """Probabilities along the first axis."""
+    """Return probabilities along the first axis."""
     odds = np.exp(logits - logits.max(axis=0))
     odds /= odds.sum(axis=0)
     return odds
 
 
 @kernel
-def strongest(scores: Floats, numbers: Array) -> Array:
-    """The entry of `numbers` for the highest row in each column of (classes, pixels) scores."""
+def argmax_classes(scores: Floats, numbers: Array) -> Array:
+    """Return the entry of `numbers` for each column's highest of (classes, pixels) scores."""
     best, winner = scores[0].copy(), np.full(scores.shape[1], numbers[0])
     for row in range(1, len(scores)):
         rival, number = scores[row], numbers[row]
@@ -63,7 +63,7 @@ def strongest(scores: Floats, numbers: Array) -> Array:
 
 
 def balanced_draws(numbers: Array, weights: Array, count: int) -> Array:
-    """Indices that give each class an equal share, and its pixels shares by their weights."""
+    """Draw indices that give each class an equal share, and its pixels shares by their weights."""
     chance = np.cumsum(weights / np.bincount(numbers, weights)[numbers])
     return np.searchsorted(chance, np.linspace(0, chance[-1], count + 2)[1:-1])
 
@@ -71,39 +71,41 @@ def balanced_draws(numbers: Array, weights: Array, count: int) -> Array:
 def useful_channels(
     rows: Floats, numbers: Array, weights: Array, scales: Floats, channels: int, seed: int
 ) -> list[int]:
-    """The fewest channels that do about as well in a short trial fit as all of them.
+    """Return the fewest channels that do about as well in a short trial fit as all of them.
 
     The others would cost time, and with few strokes they mostly add noise.
     """
     sample = balanced_draws(numbers, weights, 8 * BATCH)
     by_channel, classes = rows[sample].reshape(len(sample), channels, -1), numbers[sample]
 
-    def trial(chosen: Array) -> tuple[float, Network]:
+    def trial(chosen: Array) -> tuple[float, MLP]:
         table = by_channel.take(chosen, axis=1).reshape(len(sample), -1)
         each = np.full(len(sample), weights.sum() / len(sample))
-        *_, fit = fit_network(table, classes, each, scales[: table.shape[1]], seed, PILOT_STEPS)
-        chances = softmax(Scorer(fit)(table.T, len(table)))
+        *_, fit = fit_mlp(table, classes, each, scales[: table.shape[1]], seed, PILOT_STEPS)
+        chances = softmax(MLPRunner(fit)(table.T, len(table)))
         right = chances[np.searchsorted(fit.numbers, classes), np.arange(len(table))]
         return float(-np.log(right + 1e-6).mean()), fit
 
     best, fit = trial(np.arange(channels))
     reliance = np.sum(fit.layers[0][:, :-1].reshape(-1, channels, by_channel.shape[2]) ** 2, (0, 2))
     order, count = np.argsort(-reliance), 1
-    allowed = best + _caution(weights) * (_CHANNEL_TOLERANCE * best + _NEGLIGIBLE_LOSS)
+    allowed = best + _regularisation(weights) * (_CHANNEL_TOLERANCE * best + _NEGLIGIBLE_LOSS)
     while count < channels and trial(order[:count])[0] > allowed:
         count += 1 + count // 4
     return sorted(order[:count].tolist())
 
 
-def _caution(weights: Array) -> float:
-    """How strongly to penalise: less for more than the usual labels, and more for a mere dab."""
+def _regularisation(weights: Array) -> float:
+    """Return how strongly to penalise: less for more than the usual labels, and more for a mere
+    dab.
+    """
     count = weights.sum()
     return min(1.0, (_FEW_LABELS / count) ** 0.5) * min(6.0, max(1.0, (_DAB / count) ** 0.5))
 
 
-def fit_network(
+def fit_mlp(
     rows: Floats, numbers: Array, weights: Array, scales: Floats, seed: int, steps: int = 0
-) -> Iterator[Network]:
+) -> Iterator[MLP]:
     """Fit by Adam on class-balanced batches, yielding the network ten times on the way.
 
     `rows` is (pixels, features), `numbers` their classes, and `weights` how many labelled pixels
@@ -111,7 +113,7 @@ def fit_network(
     few independent values of it; its weights are penalised in proportion. The more is labelled,
     the weaker the penalties, the longer the fit and the larger the network.
     """
-    rng, caution = np.random.default_rng(seed), _caution(weights)
+    rng, caution = np.random.default_rng(seed), _regularisation(weights)
     hidden = (32,) if caution > 0.25 else (64, 32)
     steps = steps or min(_MOST_STEPS, _STEPS * round(max(1, 0.5 / caution)))
     classes, targets = np.unique(numbers, return_inverse=True)
@@ -147,7 +149,7 @@ def fit_network(
         unbiased = (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
         values -= rate * unbiased * momentum / (np.sqrt(energy) + 1e-8)
         if step % (steps // 10) == 0:
-            yield Network(centre, spread, tuple(w.copy() for w in layers), tuple(classes.tolist()))
+            yield MLP(centre, spread, tuple(w.copy() for w in layers), tuple(classes.tolist()))
 
 
 def backpropagate(
@@ -187,7 +189,7 @@ def _gather(rows: Floats, batch: Array, scaling: Floats, noise: Floats, out: Flo
     centre, gain = scaling[0], scaling[1]
     for i, pixel in enumerate(batch):
         for j in range(len(centre)):
-            out[i, j] = compressed(rows[pixel, j], centre[j], gain[j]) + noise[i, j]
+            out[i, j] = compress_tails(rows[pixel, j], centre[j], gain[j]) + noise[i, j]
 
 
 @kernel
@@ -200,7 +202,7 @@ def _forward(
         for j in range(len(table)):
             feature, centre, gain = table[j, start:], scaling[0, j], scaling[1, j]
             for i in range(width):
-                buffers[0, j, i] = compressed(feature[i], centre, gain)
+                buffers[0, j, i] = compress_tails(feature[i], centre, gain)
         first_weight = first_bias = 0
         for layer in range(len(sizes) - 1):
             inputs, outputs = sizes[layer], sizes[layer + 1]

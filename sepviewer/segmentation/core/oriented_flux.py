@@ -12,7 +12,7 @@ from sepviewer.segmentation.core.gaussian_derivatives import HESSIAN_ORDERS
 
 
 def flux_filters(radii: Sequence[float], steps: Sequence[float], margin: Sequence[int]) -> Array:
-    """For each radius, the filters that give the entries of the flux matrix.
+    """Return for each radius, the filters that give the entries of the flux matrix.
 
     The flux of the gradient through a sphere equals the Hessian summed over its ball, which is
     smoothed by one pixel and divided by the sphere's area.

@@ -33,7 +33,7 @@ overload(_within_one)(lambda value: lambda value: min(max(value, -_ONE), _ONE))
 
 
 @_formula
-def compressed(value: Any, centre: Any, gain: Any) -> Any:
+def compress_tails(value: Any, centre: Any, gain: Any) -> Any:
     """Standardise, and flatten the tails so that a few strong edges do not rule the fit."""
     standard = (value - centre) * gain
     inner = _within_one(standard)
@@ -49,7 +49,10 @@ def eigenvalues_2d(yy: Any, xx: Any, yx: Any) -> tuple[Any, Any]:
 
 @_formula
 def eigenvalues_3d(zz: Any, yy: Any, xx: Any, d: Any, e: Any, f: Any) -> tuple[Any, Any, Any]:
-    """From the largest down, by Smith's closed form (Comm. ACM 4, 1961). d, e, f are zy, zx, yx."""
+    """Return the eigenvalues from the largest down, by Smith's closed form (Comm.
+
+    ACM 4, 1961). d, e, f are zy, zx, yx.
+    """
     mean = (zz + yy + xx) * _THIRD
     a, b, c = zz - mean, yy - mean, xx - mean
     spread = root((a * a + b * b + c * c) * _SIXTH + (d * d + e * e + f * f) * _THIRD)

@@ -11,7 +11,8 @@ _HINT, _PROOF = 0.4, 0.9  # shares of the contrast that must be of one sign
 
 
 def contrast_by_width(plane: Floats, points: Array) -> Array:
-    """(widths, points): how much each point stands out as part of a structure of each width.
+    """Return, as (widths, points), how much each point stands out as part of a structure of each
+    width.
 
     That is the difference of two Gaussian levels, taken from a pyramid so that wide ones are cheap.
     """
@@ -27,7 +28,8 @@ def contrast_by_width(plane: Floats, points: Array) -> Array:
 
 
 def typical_width(contrasts: Array) -> float:
-    """The least width at which a class's (channels, widths, points) stand out, all the same way.
+    """Return the least width at which a class's (channels, widths, points) stand out, all the same
+    way.
 
     Noise and texture have either sign and cancel, so a class without a shape counts as narrow.
     """

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from sepviewer.data.arrays import Array, Box
-from sepviewer.data.classifiers import Network
-from sepviewer.data.cnn import Layer
+from sepviewer.data.classifiers import MLP
+from sepviewer.data.cnn import ConvLayer
 from sepviewer.kernels.convolution import Plan
 from sepviewer.kernels.padding import mirrored_indices
 from sepviewer.segmentation.core import pointwise
@@ -24,7 +24,7 @@ _BLOCK = 128
 
 
 class TorchEngine(Engine):
-    xp, in_cache = torch, False
+    xp, is_cpu = torch, False
     out_of_memory = (torch.OutOfMemoryError,)
 
     def __init__(self, device: str) -> None:
@@ -34,7 +34,10 @@ class TorchEngine(Engine):
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        """On CUDA each tile has a stream, so that one's transfers overlap another's sums."""
+        """Return the context of one tile's work.
+
+        On CUDA each tile has a stream, so that one's transfers overlap another's sums.
+        """
         cuda = self.device.type == "cuda"
         with (
             torch.no_grad(),
@@ -51,7 +54,10 @@ class TorchEngine(Engine):
         return torch.empty(tuple(shape), dtype=torch.float32, device=self.device)
 
     def upload(self, array: Array) -> Any:
-        """It blocks this thread alone, so that any stream may then use the result."""
+        """Copy an array to the device.
+
+        It blocks this thread alone, so that any stream may then use the result.
+        """
         tensor = torch.from_numpy(super().upload(array))
         return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(self.device)
 
@@ -96,19 +102,19 @@ class TorchEngine(Engine):
         torch.hypot(slopes[0], slopes[1], out=gradient)
         torch.abs(slopes[2] + slopes[3], out=laplacian)
 
-    def scorer(self, head: Network) -> Callable[[Any, int], Any]:
+    def scorer(self, head: MLP) -> Callable[[Any, int], Any]:
         centre, gain = self.upload(head.centre[:, None]), self.upload(1 / head.spread[:, None])
         layers = [(self.upload(w[:, -1:]), self.upload(w[:, :-1])) for w in head.layers]
 
         def score(table: Any, count: int) -> Any:
-            units = pointwise.compressed(table[:, :count], centre, gain)
+            units = pointwise.compress_tails(table[:, :count], centre, gain)
             for layer in layers[:-1]:
                 units = torch.addmm(*layer, units).relu_()
             return torch.addmm(*layers[-1], units)
 
         return score
 
-    def layer(self, layer: Layer) -> Callable[[Any], Any]:
+    def layer(self, layer: ConvLayer) -> Callable[[Any], Any]:
         factors = [
             self.upload(factor[:, ::-1].T[..., None, None, None].copy()) for factor in layer.factors
         ]
@@ -130,12 +136,12 @@ class TorchEngine(Engine):
 
         return apply
 
-    def pooled(self, planes: Any, skip: int) -> Any:
+    def average_pool(self, planes: Any, skip: int) -> Any:
         return torch.nn.functional.avg_pool2d(
             _middle(planes, planes.shape[1], *np.subtract(planes.shape[2:], 2 * skip)), 2
         )
 
-    def raised(self, coarse: Any, fine: Any) -> Any:
+    def upsample_add(self, coarse: Any, fine: Any) -> Any:
         repeated = torch.nn.functional.interpolate(coarse, scale_factor=2)
         return repeated.add_(_middle(fine, *repeated.shape[1:]))
 

@@ -191,8 +191,8 @@ class BatchPage(Page):
         self.jobs.submit(
             "choose grouping",
             lambda _: batch_images(model, inputs, BatchSettings()),
-            lambda found: GroupingDialog(
-                self, found[0], found[1], chosen, self._channel_files
+            lambda images: GroupingDialog(
+                self, images[0], images[1], chosen, self._channel_files
             ).open(),
         )
 
@@ -250,7 +250,7 @@ class BatchPage(Page):
 
 
 def _taken_over(edits: ProjectEdits) -> str:
-    """What the batch takes from the open images."""
+    """Return what the batch takes from the open images."""
     own, sentences = edits.images.values(), []
     if spacing := edits.typed_spacing:
         sentences.append(f"Files that state no voxel size get {describe_spacing(spacing)}.")

@@ -32,7 +32,7 @@ class LiveDenoising:
             if document is None:
                 state.denoiser = state.learned_dictionary = None
             return
-        channel, visible = min(state.denoised_channel, len(document.looks) - 1), state.visible
+        channel, visible = min(state.denoised_channel, len(document.displays) - 1), state.visible
         if (request := (view, visible, state.denoising, channel)) == self._request:
             return
         self._request, denoiser = request, state.denoiser
@@ -45,19 +45,26 @@ class LiveDenoising:
                 self._fail(error)
                 return
         if not (self._preview and (self._preview.denoiser, self._preview.view) == (denoiser, view)):
-            self._preview = LivePreview(denoiser, view, len(document.looks))
-        preview, study, names = self._preview, denoiser.study(view.frame, channel), document.looks
+            self._preview = LivePreview(denoiser, view, len(document.displays))
+        preview, channel_model, names = (
+            self._preview,
+            denoiser.channel_model(view.frame, channel),
+            document.displays,
+        )
 
         def work(job: Job) -> tuple[FilterBank | None, str]:
             covered = preview.render(visible, job.publish, job.progress)
             learns = denoiser.settings.dictionary is None
             lines = [
-                f"{look.name}: " * (len(names) > 1) + str(denoiser.study(view.frame, c).noise)
+                f"{look.name}: " * (len(names) > 1)
+                + str(denoiser.channel_model(view.frame, c).noise)
                 for c, look in enumerate(names)
             ]
             lines = [f"{line[0].upper()}{line[1:]}." for line in lines]
             lines += ["The preview covers this view's middle. Zoom in to see more."] * (not covered)
-            return study.dictionary(None, job.progress) if learns else None, "\n".join(lines)
+            return channel_model.dictionary(None, job.progress) if learns else None, "\n".join(
+                lines
+            )
 
         def done(outcome: tuple[FilterBank | None, str]) -> None:
             state.learned_dictionary, state.denoising_advice = outcome

@@ -12,7 +12,7 @@ from sepviewer.data.errors import Cancelled
 from sepviewer.data.image import Image
 from sepviewer.denoising.denoiser import Denoiser
 from sepviewer.denoising.preview import Comparison, psnr_by_rank
-from sepviewer.gui.actions.import_export import IMAGE_KINDS, Results
+from sepviewer.gui.actions.import_export import IMAGE_KINDS, ImportExport
 from sepviewer.gui.actions.saving import save_in_background
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.controls import (
@@ -39,14 +39,14 @@ class DenoisePage(Page):
     title = "Denoise"
     panel_share = 0.32
 
-    def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
+    def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
         super().__init__(state, jobs)
         self._results = results
         self._scored: object = None
         self._reference: tuple[Image, Image] | None = None
         self.panel_open = False
         self.panel = self.plot = Plot(
-            state, jobs, "Detail (rank)", "Likeness (PSNR), dB", {"PSNR": "accent o"}
+            state, jobs, "Detail (rank)", "PSNR, dB", {"PSNR": "accent o"}
         )
         self.comparison = Choice(
             {way.value: way for way in Comparison},
@@ -91,7 +91,7 @@ class DenoisePage(Page):
             "Show it in Filters", self._go_to_filters, "To see, separate, save or replace it"
         )
         self.compare = button(
-            "Compare with a clean image…", self._load_reference, "Plots likeness against rank"
+            "Compare with a clean image…", self._load_reference, "Plots PSNR against rank"
         )
         rows = {"Noise level": self.sigma, "Method": self.method, "2D or 3D": self.dimensions}
         self.advanced = Fold("Advanced", form({**rows, "Channel": self.channel}))
@@ -119,7 +119,7 @@ class DenoisePage(Page):
         self._list_channels()
 
     def _list_channels(self) -> None:
-        looks = self.state.document.looks if self.state.document else ()
+        looks = self.state.document.displays if self.state.document else ()
         self.channel.set_options({look.name: c for c, look in enumerate(looks)})
         self.state.denoised_channel = 0
         self._refresh()

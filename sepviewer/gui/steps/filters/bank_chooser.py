@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QListWidget, QVBoxLayout, QWidget
 
 from sepviewer.banks.library import read_bank
-from sepviewer.banks.montage import Mosaic, mosaic
+from sepviewer.banks.montage import Montage, make_montage
 from sepviewer.banks.separation import Bank
 from sepviewer.data.arrays import describe_shape
 from sepviewer.gui.base.controls import label, row
@@ -52,15 +52,17 @@ class BankChooser(QDialog):
         self.list.setCurrentRow(0)
 
     def _preview(self, index: int) -> None:
-        def work(job: Job) -> tuple[Bank, Mosaic]:
+        def work(job: Job) -> tuple[Bank, Montage]:
             bank = read_bank(self._path, *self._readings[index])
-            return bank, mosaic(bank.filters)
+            return bank, make_montage(bank.filters)
 
-        def show(found: tuple[Bank, Mosaic]) -> None:
-            self._bank = found[0]
-            self.gallery.show_mosaic(found[1])
+        def show(reading: tuple[Bank, Montage]) -> None:
+            self._bank = reading[0]
+            self.gallery.show_montage(reading[1])
             self.gallery.image.show()
-            self.about.setText(f"{found[0].shape[0]} filters of {describe_shape(found[0].size)}")
+            self.about.setText(
+                f"{reading[0].shape[0]} filters of {describe_shape(reading[0].size)}"
+            )
             self.use.setEnabled(True)
 
         self.use.setEnabled(False)

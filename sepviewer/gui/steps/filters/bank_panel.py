@@ -38,12 +38,14 @@ class BankPanel(QWidget):
         self.convergence = Plot(*shared, "Round", "Error, %", {"Error": "accent o"})
         self.learning = Plot(*shared, "Step", "Left unexplained", {"Left unexplained": "accent o"})
         curves = {"Best F": "accent o", "AUC": "third o", "ms per megapixel": "second o"}
-        self.worth = Plot(*shared, "Detail (rank)", "Score", curves, "ms per megapixel", (-4, 60))
+        self.score_plot = Plot(
+            *shared, "Detail (rank)", "Score", curves, "ms per megapixel", (-4, 60)
+        )
         plots = {
             "Rank": (self.by_rank, "Click a point to choose its rank. Speed-up is measured here."),
             "Sparsity": (self.by_sparsity, "Click a point to choose its sparsity."),
             "Score": (
-                self.worth,
+                self.score_plot,
                 "The segmentation's score and time at each rank. It needs strokes.",
             ),
             "Filters": (self.by_filter, "Each filter's error. Click a bar to inspect the filter."),
@@ -64,7 +66,7 @@ class BankPanel(QWidget):
 
     def show_report(self, report: BankReport, sparsity: float) -> None:
         for name, mosaic in report.galleries.items():
-            self.galleries[name].show_mosaic(mosaic)
+            self.galleries[name].show_montage(mosaic)
         error = 100 * report.separable.error
         self.by_rank.mark(report.separable.rank, error)
         self.by_sparsity.mark(100 * sparsity, error)

@@ -8,18 +8,18 @@ import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from sepviewer.banks import rank_curves
-from sepviewer.banks.montage import mosaic
+from sepviewer.banks.montage import make_montage
 from sepviewer.banks.report import report_bank
 from sepviewer.banks.separation import Bank, SeparateSettings, as_dense, highest_rank, iterate
 from sepviewer.data.arrays import Array
 from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Workspace
 from sepviewer.gui.steps.filters.bank_panel import BankPanel
-from sepviewer.segmentation.evaluation import worth_of_ranks
+from sepviewer.segmentation.evaluation import score_by_rank
 
 _CURVE_RANKS = 64
 _PREVIEW_SECONDS = 0.04
-_KEYS = ("bank gallery", "separate", "rank curve", "sparsity curve", "worth")
+_KEYS = ("bank gallery", "separate", "rank curve", "sparsity curve", "score")
 
 
 def curve_ranks(bank: Bank) -> int:
@@ -52,7 +52,9 @@ class BankAnalysis(QObject):
                 plot.clear_curves()
             original = self._panel.galleries["Original"]
             self._jobs.submit(
-                "bank gallery", lambda _: mosaic(as_dense(bank).filters), original.show_mosaic
+                "bank gallery",
+                lambda _: make_montage(as_dense(bank).filters),
+                original.show_montage,
             )
         self._bank, self._settings = bank, settings
 
@@ -81,23 +83,23 @@ class BankAnalysis(QObject):
             self._jobs.cancel(key)
         self._bank, self._curved, self._errors, self._awaiting = None, {}, [], None
 
-    def show_worth(self, state: Workspace, bank: Bank) -> None:
+    def show_score_by_rank(self, state: Workspace, bank: Bank) -> None:
         """Plot what rank buys: the segmentation's score, and its time."""
-        (images, strokes), truths, plot = state.painted, state.truths, self._panel.worth
+        (images, strokes), truths, plot = state.painted, state.truths, self._panel.score_plot
         separation = dataclasses.replace(state.settings.separation, rank=None)
         settings = dataclasses.replace(state.settings, separation=separation)
         request = bank, settings, strokes, truths
-        if self._curved.get("worth") == request:
+        if self._curved.get("score") == request:
             return
-        self._curved["worth"] = request
+        self._curved["score"] = request
         ranks = np.unique(np.geomspace(2, curve_ranks(bank), 6).round().clip(1, curve_ranks(bank)))
 
         def work(job: Job) -> None:
             points = []
-            found = worth_of_ranks(
+            scores = score_by_rank(
                 images, strokes, truths, settings, ranks.astype(int).tolist(), job.progress
             )
-            for rank, quality, seconds in found:
+            for rank, quality, seconds in scores:
                 points.append((rank, quality.best_f, quality.auc, 1000 * seconds))
                 job.publish(np.transpose(points))
 
@@ -108,17 +110,17 @@ class BankAnalysis(QObject):
                 plot.show_curve(name, columns[0], values)
 
         def failed(error: Exception) -> None:
-            self._curved.pop("worth", None)
+            self._curved.pop("score", None)
             plot.say(str(error).partition(". ")[0][:60] or "Stopped")
 
         plot.clear_curves()
         plot.say("Against the truth mask" if truths else "On strokes held out in turn")
-        self._jobs.submit("worth", work, label="Scoring ranks", preview=show, failed=failed)
+        self._jobs.submit("score", work, label="Scoring ranks", preview=show, failed=failed)
 
-    def stop_worth(self) -> None:
-        if self._jobs.active("worth"):
-            self._jobs.cancel("worth")
-            self._curved.pop("worth", None)
+    def stop_score_by_rank(self) -> None:
+        if self._jobs.active("score"):
+            self._jobs.cancel("score")
+            self._curved.pop("score", None)
 
     def suggest(self, choose: Callable[[int], object]) -> None:
         """Call `choose` with the rank at the curve's knee, once the curve is complete."""

@@ -4,11 +4,11 @@ import numpy as np
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from sepviewer.banks.montage import Mosaic
+from sepviewer.banks.montage import Montage
 from sepviewer.banks.report import BankReport, FilterReport, as_volume, report_filter
 from sepviewer.data.strokes import Strokes
 from sepviewer.gui.base.controls import checkbox, column, label, row, small_button
-from sepviewer.gui.base.document import ChannelLook, Document
+from sepviewer.gui.base.document import ChannelDisplay, Document
 from sepviewer.gui.base.jobs import JobRunner
 from sepviewer.gui.base.workspace import Workspace
 from sepviewer.gui.widgets.gallery import Gallery
@@ -17,7 +17,7 @@ from sepviewer.images.view import Contrast
 
 _AXIS_COLOURS = {"x": "accent", "y": "second", "z": "third"}
 _FULL = Contrast((0, 1), (0, 1))
-_LOOKS = (ChannelLook("Positive", "red", _FULL), ChannelLook("Negative", "cyan", _FULL))
+_LOOKS = (ChannelDisplay("Positive", "red", _FULL), ChannelDisplay("Negative", "cyan", _FULL))
 
 
 class FilterInspector(QWidget):
@@ -68,7 +68,9 @@ class FilterInspector(QWidget):
             centre = document.point
             if (view := self._state.view) and view.image is document.image and view.is_slice:
                 centre = [(span.start + span.stop) // 2 for span in self._state.visible]
-            shown = [channel for channel, look in enumerate(document.looks) if look.visible] or [0]
+            shown = [channel for channel, look in enumerate(document.displays) if look.visible] or [
+                0
+            ]
             place = document.image, document.frame, shown[(len(shown) - 1) // 2], tuple(centre)
         self._jobs.submit(
             "inspect", lambda _: report_filter(report, index, is_separable, place), self._show
@@ -77,7 +79,7 @@ class FilterInspector(QWidget):
     def dismiss(self) -> None:
         self._jobs.cancel("inspect")
         self.hide()
-        self.report = self._state.specimen = None
+        self.report = self._state.inspected_filter = None
 
     def _show(self, report: FilterReport) -> None:
         self.report = report
@@ -91,7 +93,7 @@ class FilterInspector(QWidget):
         self.weights.show_curve("Weight", np.arange(len(report.weights)) + 1, report.weights)
         self._pictures.setVisible(report.responses is not None)
         for gallery, response in zip(self.responses, report.responses or (), strict=False):
-            gallery.show_mosaic(Mosaic(response, response.shape, response[None]))
+            gallery.show_montage(Montage(response, response.shape, response[None]))
         self.volume.setVisible(self.offers_volume and report.dense.ndim == 3)
         self.show()
         self._show_volume()
@@ -99,6 +101,6 @@ class FilterInspector(QWidget):
     def _show_volume(self) -> None:
         if self.report and self.report.dense.ndim == 3 and self.volume.isChecked():
             image = as_volume(self.report.dense, self.report.title)
-            self._state.specimen = Document(image, Strokes(image.label_shape), _LOOKS)
+            self._state.inspected_filter = Document(image, Strokes(image.label_shape), _LOOKS)
         else:
-            self._state.specimen = None
+            self._state.inspected_filter = None

@@ -4,7 +4,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QDoubleSpinBox, QSpinBox, QVBoxLayout, QWidget
 
 from sepviewer.banks.learning import MAX_COUNT, LearnSettings, learn
-from sepviewer.banks.montage import Mosaic, mosaic
+from sepviewer.banks.montage import Montage, make_montage
 from sepviewer.banks.separation import Bank
 from sepviewer.data.errors import Cancelled
 from sepviewer.gui.base.controls import Choice, Fold, button, form
@@ -54,7 +54,7 @@ class LearnForm(QWidget):
         self._list_channels()
 
     def _list_channels(self) -> None:
-        looks = self._state.document.looks if self._state.document else ()
+        looks = self._state.document.displays if self._state.document else ()
         self.channel.set_options({"Automatic": None} | {l.name: c for c, l in enumerate(looks)})  # noqa: E741
         self._show_button()
 
@@ -85,10 +85,10 @@ class LearnForm(QWidget):
 
         def work(job: Job) -> None:
             objectives = {}
-            for step, lesson in enumerate(learn(images, settings, progress=job.progress), 1):
+            for step, latest in enumerate(learn(images, settings, progress=job.progress), 1):
                 if step in (1, 2, 4, 7) or step % 10 == 0:
-                    objectives[step] = lesson.objective()
-                job.publish((lesson.bank, mosaic(lesson.bank.filters), dict(objectives)))
+                    objectives[step] = latest.objective()
+                job.publish((latest.bank, make_montage(latest.bank.filters), dict(objectives)))
 
         self._latest = None
         self._jobs.submit(
@@ -102,7 +102,7 @@ class LearnForm(QWidget):
         self._show_button()
         self.began.emit()
 
-    def _advance(self, preview: tuple[Bank, Mosaic, dict[int, float]]) -> None:
+    def _advance(self, preview: tuple[Bank, Montage, dict[int, float]]) -> None:
         self._latest = preview[0]
         self.advanced.emit(*preview[1:])
 
@@ -114,7 +114,7 @@ class LearnForm(QWidget):
 
 
 def _automatic(lowest: int, highest: int, suffix: str, tip: str) -> QSpinBox:
-    """A number whose lowest value stands for automatic."""
+    """Make a box for a number whose lowest value stands for automatic."""
     box = QSpinBox(minimum=lowest, maximum=highest, suffix=suffix)
     box.setSpecialValueText("Automatic")
     box.setToolTip(tip)

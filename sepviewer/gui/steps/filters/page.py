@@ -7,13 +7,19 @@ from typing import Any, cast
 from PySide6.QtWidgets import QFormLayout
 
 from sepviewer.banks import library
-from sepviewer.banks.montage import Mosaic
+from sepviewer.banks.montage import Montage
 from sepviewer.banks.report import BankReport
-from sepviewer.banks.separation import Bank, SeparateSettings, as_dense, highest_rank, settled
+from sepviewer.banks.separation import (
+    Bank,
+    SeparateSettings,
+    as_dense,
+    highest_rank,
+    separate_cached,
+)
 from sepviewer.data.arrays import describe_shape
 from sepviewer.data.errors import AmbiguousBank, SepviewerError
 from sepviewer.denoising.denoiser import separation_of
-from sepviewer.denoising.ksvd import first_dictionary
+from sepviewer.denoising.ksvd import dct_dictionary
 from sepviewer.gui.actions.saving import save_in_background
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.controls import (
@@ -52,7 +58,9 @@ class FiltersPage(Page):
     panel_share = 0.54
 
     def __init__(self, state: Workspace, jobs: JobRunner, alone: bool = False) -> None:
-        """`alone`, it has no Denoise step beside it, and no canvas of the window's."""
+        """Build the page. If `alone`, it has no Denoise step beside it, and no canvas of the
+        window's.
+        """
         super().__init__(state, jobs)
         self.report: BankReport | None = None
         self._choice: tuple[int, bool] | None = None
@@ -66,7 +74,7 @@ class FiltersPage(Page):
 
         self.rank.moved.connect(lambda rank: self._tune(rank=rank))
         self.sparsity.moved.connect(lambda percent: self._tune(sparsity=percent / 100))
-        for plot in (self.views.by_rank, self.views.worth):
+        for plot in (self.views.by_rank, self.views.score_plot):
             plot.picked.connect(lambda rank: self._tune(rank=int(rank)))
         self.views.plot_tabs.currentChanged.connect(self._refresh)
         self.views.by_sparsity.picked.connect(
@@ -78,7 +86,7 @@ class FiltersPage(Page):
         self.inspector.closed.connect(lambda: self._select(None))
         self.analysis.reported.connect(self._show_report)
         self.learning.began.connect(self._begin_learning)
-        self.learning.advanced.connect(self._show_lesson)
+        self.learning.advanced.connect(self._show_step)
         self.learning.ended.connect(self._end_learning)
         for signal in (state.events.step, state.events.document, state.events.settings):
             signal.connect(self._refresh)
@@ -150,7 +158,7 @@ class FiltersPage(Page):
     def bank(self) -> Bank:
         state = self.state
         if state.tunes_dictionary:
-            return state.denoising.dictionary or state.learned_dictionary or first_dictionary()
+            return state.denoising.dictionary or state.learned_dictionary or dct_dictionary()
         return state.settings.bank or library.builtin_bank(self._steps)
 
     @property
@@ -162,14 +170,16 @@ class FiltersPage(Page):
     def _refresh(self) -> None:
         if self.state.step != self.title:
             self._select(None)
-            self.analysis.stop_worth()
+            self.analysis.stop_score_by_rank()
             return
         bank, settings, segments = self.bank, self._settings, not self.state.tunes_dictionary
         self.purpose.show_value(not segments)
         self.purpose.setEnabled(not self.jobs.active("learn"))
         for widget in (self.learning, self.advanced):
             widget.setVisible(segments)
-        self.views.plot_tabs.setTabEnabled(self.views.plot_tabs.indexOf(self.views.worth), segments)
+        self.views.plot_tabs.setTabEnabled(
+            self.views.plot_tabs.indexOf(self.views.score_plot), segments
+        )
         name = getattr(bank, "name", "Separable bank")
         self.about.setText(f"{name}: {bank.shape[0]} filters of {describe_shape(bank.size)}")
         self.rank.set_range(1, curve_ranks(bank), highest_rank(bank))
@@ -182,8 +192,8 @@ class FiltersPage(Page):
         self._advanced_rows.setRowVisible(self.emphasis["z"], len(bank.size) == 3)
         if not self.jobs.active("learn"):
             self.analysis.show(bank, settings)
-            if self.views.plot_tabs.currentWidget() is self.views.worth:
-                self.analysis.show_worth(self.state, bank)
+            if self.views.plot_tabs.currentWidget() is self.views.score_plot:
+                self.analysis.show_score_by_rank(self.state, bank)
 
     def _tune(self, **changes: Any) -> None:
         if self.state.tunes_dictionary:
@@ -207,11 +217,11 @@ class FiltersPage(Page):
             self.jobs.failed.emit(error)
 
     def _show_report(self, report: BankReport, final: bool) -> None:
-        self.report, found = report, report.separable
+        self.report, separable = report, report.separable
         self.views.show_report(report, self._settings.sparsity)
-        left = int(found.weights.any(axis=0).sum())
-        text = f"Error {found.error:.1%}; {found.zeros:.0%} of the values are zero."
-        self.outcome.setText(text + f" {left} filters are left." * (left < found.rank))
+        left = int(separable.weights.any(axis=0).sum())
+        text = f"Error {separable.error:.1%}; {separable.zeros:.0%} of the values are zero."
+        self.outcome.setText(text + f" {left} filters are left." * (left < separable.rank))
         if final:
             self._select(self._choice)
 
@@ -233,8 +243,8 @@ class FiltersPage(Page):
         self.views.learning.clear_curves()
         self.views.show_learning(True)
 
-    def _show_lesson(self, gallery: Mosaic, objectives: dict[int, float]) -> None:
-        self.views.galleries["Original"].show_mosaic(gallery)
+    def _show_step(self, gallery: Montage, objectives: dict[int, float]) -> None:
+        self.views.galleries["Original"].show_montage(gallery)
         self.views.learning.show_curve("Left unexplained", [*objectives], [*objectives.values()])
 
     def _end_learning(self, bank: Bank | None) -> None:
@@ -260,13 +270,13 @@ class FiltersPage(Page):
             except AmbiguousBank:
                 return library.bank_readings(path)
 
-        def done(found: Bank | list[tuple[str, str]]) -> None:
-            if isinstance(found, list):
-                chooser = BankChooser(self, self.state, self.jobs, path, found)
+        def done(imported: Bank | list[tuple[str, str]]) -> None:
+            if isinstance(imported, list):
+                chooser = BankChooser(self, self.state, self.jobs, path, imported)
                 chooser.chosen.connect(self._use)
                 chooser.open()
             else:
-                self._use(found)
+                self._use(imported)
 
         self.jobs.submit("bank", work, done, label="Reading the bank")
 
@@ -274,7 +284,7 @@ class FiltersPage(Page):
         self._export("bank", _FORMATS, partial(as_dense, self.bank))
 
     def _export_separable(self) -> None:
-        make = partial(settled, self.bank, self._settings)
+        make = partial(separate_cached, self.bank, self._settings)
         self._export("separable_bank", {".npz": _FORMATS[".npz"]}, make)
 
     def _export(self, stem: str, kinds: dict[str, str], make: partial[Any]) -> None:

@@ -14,7 +14,7 @@ from sepviewer.gui.actions.open_images import new_document, open_grouped, open_i
 from sepviewer.gui.actions.projects import Projects
 from sepviewer.gui.base import controls, dialogs
 from sepviewer.gui.base.controls import Choice, button, checkbox, column, form, label, row
-from sepviewer.gui.base.document import ChannelLook, Document
+from sepviewer.gui.base.document import ChannelDisplay, Document
 from sepviewer.gui.base.jobs import JobRunner
 from sepviewer.gui.base.workspace import Workspace
 from sepviewer.gui.widgets.page import Page
@@ -118,27 +118,27 @@ class ImagesPage(Page):
             widget.setVisible(image.volume_shape[0] > 1)
         self.interval.setText(describe_interval(image.interval) if image.interval else "")
         self._interval_row.setVisible(image.frames > 1)
-        for channel, look in enumerate(document.looks):
-            self._channels.addWidget(self._channel_row(channel, look))
+        for channel, display in enumerate(document.displays):
+            self._channels.addWidget(self._channel_row(channel, display))
 
-    def _channel_row(self, channel: int, look: ChannelLook) -> QWidget:
-        shown = checkbox(look.name[:24], lambda on: self.state.set_look(channel, visible=on))
-        shown.setChecked(look.visible)
-        low, high = look.contrast.extent
+    def _channel_row(self, channel: int, display: ChannelDisplay) -> QWidget:
+        shown = checkbox(display.name[:24], lambda on: self.state.set_display(channel, visible=on))
+        shown.setChecked(display.visible)
+        low, high = display.contrast.extent
         slider, numbers = (
             QDoubleRangeSlider(Qt.Orientation.Horizontal),
             label(role="hint", wrap=False),
         )
         slider.setRange(0, _SLIDER_STEPS)
-        slider.setValue([_SLIDER_STEPS * (v - low) / (high - low) for v in look.contrast.limits])
-        numbers.setText("{:.5g} to {:.5g}".format(*look.contrast.limits))
+        slider.setValue([_SLIDER_STEPS * (v - low) / (high - low) for v in display.contrast.limits])
+        numbers.setText("{:.5g} to {:.5g}".format(*display.contrast.limits))
 
         def moved(ends: tuple[float, float]) -> None:
             first, last = (low + (high - low) * end / _SLIDER_STEPS for end in ends)
             if first < last:
                 numbers.setText(f"{first:.5g} to {last:.5g}")
-                contrast = dataclasses.replace(look.contrast, limits=(first, last))
-                self.state.set_look(channel, contrast=contrast)
+                contrast = dataclasses.replace(display.contrast, limits=(first, last))
+                self.state.set_display(channel, contrast=contrast)
 
         slider.valueChanged.connect(moved)
         return column(row(shown, numbers, stretch=shown), slider)
@@ -154,7 +154,7 @@ class ImagesPage(Page):
     def _close(self) -> None:
         if (document := self.state.document) is None:
             return
-        if document.strokes.cells or document.corrections or document.examples:
+        if document.strokes.blocks or document.corrections or document.examples:
             question = f"Close {document.image.name} and discard its strokes and corrections?"
             dialogs.confirm(self, question, lambda: self.state.remove_document(document))
         else:
@@ -206,7 +206,7 @@ class ImagesPage(Page):
             self._refuse(error)
             return
         if image.data is document.image.data:
-            done(Document(image, document.strokes, document.looks))
+            done(Document(image, document.strokes, document.displays))
         else:
             self.jobs.submit("correct", lambda _: new_document(image), done, failed=self._refuse)
 

@@ -7,28 +7,28 @@ import numpy as np
 from PySide6.QtCore import QObject, QTimer
 
 from sepviewer.data.errors import Cancelled, SepviewerError
-from sepviewer.data.object_classes import Example, Portraits
+from sepviewer.data.object_classes import Example, ObjectCrops
 from sepviewer.execution.budget import Budget
-from sepviewer.gui.actions.import_export import Results
+from sepviewer.gui.actions.import_export import ImportExport
 from sepviewer.gui.base.document import Document
 from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Workspace
-from sepviewer.measuring.labelling import Finder, Found
+from sepviewer.measuring.labelling import FrameObjects, ObjectLabeller
 from sepviewer.measuring.masks import Mask, paintable, read_mask
 from sepviewer.measuring.measure import measure_mask
 from sepviewer.measuring.result import Measurement
 from sepviewer.object_classes.classifier import Sorter
-from sepviewer.object_classes.crops import portrait_bytes, portraits_of
-from sepviewer.object_classes.examples import refreshed
+from sepviewer.object_classes.crops import crop_bytes, crop_objects
+from sepviewer.object_classes.examples import recrop_examples
 
 _MOST_UNASKED_VOXELS = 2**28
-_MOST_KEPT_PORTRAITS = 2**29
+_MOST_KEPT_CROP_BYTES = 2**29
 
 
 class LiveObjects(QObject):
     """It works only while a step that shows objects is open."""
 
-    def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
+    def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
         super().__init__(results)
         self._state, self._jobs, self._results = state, jobs, results
         self._measured: object = None
@@ -36,7 +36,7 @@ class LiveObjects(QObject):
         self._plain: Measurement | None = None
         # Each is used by the jobs of one key, which run one at a time.
         self._mask: tuple[object, Mask] | None = None
-        self._portraits: tuple[Measurement, Portraits | None] | None = None
+        self._crops: tuple[Measurement, ObjectCrops | None] | None = None
         self._soon = QTimer(self, singleShot=True)
         self._soon.timeout.connect(self._update)
         events = state.events
@@ -49,7 +49,7 @@ class LiveObjects(QObject):
         events.document.connect(self._on_document)
 
     def _on_document(self) -> None:
-        """At once, so that no click meets another image's objects."""
+        """Drop the objects at once, so that no click meets another image's objects."""
         self._forget()
         self._state.chosen_centre = None
 
@@ -72,7 +72,10 @@ class LiveObjects(QObject):
             if not state.shows_objects:
                 self._forget()
                 return
-            if state.found and state.found.image.label_shape != document.image.label_shape:
+            if (
+                state.measurement
+                and state.measurement.image.label_shape != document.image.label_shape
+            ):
                 self._forget()
             self._measured = wanted
             self._measure(document)
@@ -82,7 +85,7 @@ class LiveObjects(QObject):
     def _forget(self) -> None:
         for key in ("measure", "sort"):
             self._jobs.cancel(key)
-        self._measured = self._sorted = self._plain = self._mask = self._portraits = None
+        self._measured = self._sorted = self._plain = self._mask = self._crops = None
         self._state.show_objects(None, None)
 
     def _measure(self, document: Document) -> None:
@@ -101,40 +104,42 @@ class LiveObjects(QObject):
             if not known or known[0] != source:
                 mask = paintable(read_mask(*source, budget, job.progress.part(0, 0.2)))
                 known = self._mask = source, mask
-            finder = Finder(known[1], settings, corrections, budget)
-            found = measure_mask(finder, job.progress.part(0.2, 1), None, frame, job.publish)
-            return found.with_tables()
+            labeller = ObjectLabeller(known[1], settings, corrections, budget)
+            measurement = measure_mask(
+                labeller, job.progress.part(0.2, 1), None, frame, job.publish
+            )
+            return measurement.with_tables()
 
-        def preview(found: Found) -> None:
-            state.previewed = found
+        def preview(objects: FrameObjects) -> None:
+            state.preview_objects = objects
 
-        def done(found: Measurement) -> None:
-            self._plain = found
-            self._sort(document, found)
+        def done(measurement: Measurement) -> None:
+            self._plain = measurement
+            self._sort(document, measurement)
 
         self._jobs.submit(
             "measure", work, done, label="Measuring", preview=preview, failed=self._fail
         )
 
-    def _sort(self, document: Document, found: Measurement) -> None:
+    def _sort(self, document: Document, measurement: Measurement) -> None:
         state, own = self._state, document.examples
         others = [e for other in state.documents if other is not document for e in other.examples]
         record = state.sorting.including(others)
-        wanted = found, state.sorting, others, own
+        wanted = measurement, state.sorting, others, own
         if wanted == self._sorted:
             state.objects_pending = bool(self._jobs.active("sort"))
             return
         self._sorted = wanted
         if not record.including(own).can_sort:
             self._jobs.cancel("sort")
-            state.show_objects(found, None)
+            state.show_objects(measurement, None)
             return
 
         def work(job: Job) -> tuple[tuple[Example, ...], Measurement, Sorter]:
-            examples = refreshed(found, own)
+            examples = recrop_examples(measurement, own)
             sorter = Sorter(record.including(examples))
-            known = self._known_portraits(found)
-            return examples, sorter.sort(found, job.progress, known).with_tables(), sorter
+            known = self._known_crops(measurement)
+            return examples, sorter.sort(measurement, job.progress, known).with_tables(), sorter
 
         def done(answer: tuple[Any, ...]) -> None:
             if document.examples == own:
@@ -143,22 +148,25 @@ class LiveObjects(QObject):
                 state.show_objects(*answer[1:])
 
         def failed(error: Exception) -> None:
-            self._fail(error, found)
+            self._fail(error, measurement)
 
         self._jobs.submit("sort", work, done, label="Sorting the objects", failed=failed)
 
-    def _known_portraits(self, found: Measurement) -> Portraits | None:
-        known, count = self._portraits, len(found.objects)
-        if not known or known[0] is not found:
-            fits = 0 < count * portrait_bytes(found) <= _MOST_KEPT_PORTRAITS
+    def _known_crops(self, measurement: Measurement) -> ObjectCrops | None:
+        known, count = self._crops, len(measurement.objects)
+        if not known or known[0] is not measurement:
+            fits = 0 < count * crop_bytes(measurement) <= _MOST_KEPT_CROP_BYTES
             # Not cancelled with the job, or steady clicking would never let it end.
-            known = self._portraits = found, portraits_of(found, np.arange(count)) if fits else None
+            known = self._crops = (
+                measurement,
+                crop_objects(measurement, np.arange(count)) if fits else None,
+            )
         return known[1]
 
-    def _fail(self, error: Exception, found: Measurement | None = None) -> None:
+    def _fail(self, error: Exception, measurement: Measurement | None = None) -> None:
         stopped = isinstance(error, Cancelled)
         self._state.show_objects(
-            found, None, "Stopped. Change a setting to go on." if stopped else str(error)
+            measurement, None, "Stopped. Change a setting to go on." if stopped else str(error)
         )
         if not isinstance(error, SepviewerError | Cancelled):
             self._jobs.failed.emit(error)

@@ -15,10 +15,10 @@ from sepviewer.gui.base.workspace import Workspace
 from sepviewer.images.brush import MARK
 from sepviewer.images.view import View
 from sepviewer.measuring import overlay as views
-from sepviewer.measuring.labelling import Found
+from sepviewer.measuring.labelling import FrameObjects
 from sepviewer.measuring.result import Measurement
 from sepviewer.object_classes.examples import example_rows
-from sepviewer.segmentation.overlay import Style
+from sepviewer.segmentation.overlay import OverlayStyle
 
 _SHADES = tuple(PixelClass.numbered(number) for number in range(1, 9))
 _UNSORTED = PixelClass(MARK - 1, "Not sorted", "#9a9a9a")
@@ -30,7 +30,7 @@ class ObjectOverlay(QObject):
         super().__init__(parent)
         self._state, self._jobs = state, jobs
         self._numbers: tuple[object, Array] | None = None
-        for name in ("step", "view", "previewed", "found", "selection", "sholl_centre"):
+        for name in ("step", "view", "preview_objects", "measurement", "selection", "sholl_centre"):
             state.events[name].connect(self._render)
         state.objects_edited.connect(self._render)
 
@@ -55,69 +55,78 @@ class ObjectOverlay(QObject):
 
 @dataclass(frozen=True, eq=False)
 class _Scene:
-    """`found` is None while `objects` are a preview, and `kinds` is empty in Measure."""
+    """`measurement` is None for a preview, and `object_classes` is empty in Measure."""
 
     view: View
-    objects: Found
-    found: Measurement | None
-    kinds: tuple[PixelClass, ...]
+    objects: FrameObjects
+    measurement: Measurement | None
+    object_classes: tuple[PixelClass, ...]
     examples: tuple[Example, ...]
     region: Sequence[Sequence[float]]
     selection: Selection | None
     centre: tuple[float, ...] | None
 
     def overlay(self, numbers: Array) -> Overlay:
-        view, found, selection = self.view, self.found, self.selection
+        view, measurement, selection = self.view, self.measurement, self.selection
         colours, chosen = self._colours()
         lines, guides = None, [views.path_segments(view, self.region, view.starts[0])]
-        if found and selection and found.object_in(selection.row)[0] == view.frame:
+        if measurement and selection and measurement.object_in(selection.row)[0] == view.frame:
             if selection.branch is None:
-                chosen[found.object_in(selection.row)[1]] = True
+                chosen[measurement.object_in(selection.row)[1]] = True
             else:
-                network = found.points[view.frame].network
+                network = measurement.points[view.frame].network
                 guides.append(views.line_segments(view, network, selection.branch))
-        if found and not self.kinds:
-            lines = views.line_segments(view, found.points[view.frame].network)
-        if self.centre and not self.kinds:
+        if measurement and not self.object_classes:
+            lines = views.line_segments(view, measurement.points[view.frame].network)
+        if self.centre and not self.object_classes:
             cross = self.centre[1:] + max(3, max(view.shape) * max(view.steps) / 80) * _CROSS
             guides.append(views.path_segments(view, cross, self.centre[0]))
-        marks = np.uint8(MARK) * views.outlined(numbers, chosen) if chosen.any() else None
-        palette = (*self.kinds, _UNSORTED) if self.kinds else _SHADES
+        marks = np.uint8(MARK) * views.outline_objects(numbers, chosen) if chosen.any() else None
+        palette = (*self.object_classes, _UNSORTED) if self.object_classes else _SHADES
         drawn = numbers, marks, lines, np.concatenate(guides)
-        return Overlay(view, colours[numbers], Style.FILLED, palette, *drawn, bool(found))
+        return Overlay(
+            view, colours[numbers], OverlayStyle.FILLED, palette, *drawn, bool(measurement)
+        )
 
     def _colours(self) -> tuple[Array, Array]:
-        """By object number: its entry of the palette, and whether it is an example."""
-        count, found = self.objects.count, self.found
+        """Return, by object number, its entry of the palette, and whether it is an example."""
+        count, measurement = self.objects.count, self.measurement
         colours = np.append(0, 1 + np.arange(count) % len(_SHADES)).astype(np.uint8)
-        taught = np.zeros(count + 1, bool)
-        if self.kinds:
+        is_example = np.zeros(count + 1, bool)
+        if self.object_classes:
             colours[1:] = _UNSORTED.number
-        if self.kinds and found:
-            first = found.row_of(self.view.frame, 1)
-            for kind in self.kinds if found.object_classes else ():
-                names = found.objects["object_class"].iloc[first : first + count]
-                colours[1:][(names == kind.name).to_numpy(bool)] = kind.number
-            for row, example in zip(example_rows(found, self.examples), self.examples, strict=True):
+        if self.object_classes and measurement:
+            first = measurement.row_of(self.view.frame, 1)
+            for entry in self.object_classes if measurement.object_classes else ():
+                names = measurement.objects["object_class"].iloc[first : first + count]
+                colours[1:][(names == entry.name).to_numpy(bool)] = entry.number
+            for row, example in zip(
+                example_rows(measurement, self.examples), self.examples, strict=True
+            ):
                 if first <= row < first + count:
-                    colours[row - first + 1], taught[row - first + 1] = example.number, True
-        return colours, taught
+                    colours[row - first + 1], is_example[row - first + 1] = example.number, True
+        return colours, is_example
 
 
 def _scene_of(state: Workspace) -> _Scene | None:
-    view, document, found, objects = state.view, state.document, state.found, state.previewed
+    view, document, measurement, objects = (
+        state.view,
+        state.document,
+        state.measurement,
+        state.preview_objects,
+    )
     if not (view and document and view.image is document.image):
         return None
     if objects and objects.frame == view.frame:
-        found = None
-    elif found and view.frame < len(found.points):
-        objects = found.points[view.frame].found
+        measurement = None
+    elif measurement and view.frame < len(measurement.points):
+        objects = measurement.points[view.frame].objects
     else:
         return None
-    kinds = state.sorting.classes * (state.step == "Objects")
+    object_classes = state.sorting.classes * (state.step == "Objects")
     marked = document.examples, document.corrections.region, state.selection, state.sholl_centre
     return (
-        _Scene(view, objects, found, kinds, *marked)
+        _Scene(view, objects, measurement, object_classes, *marked)
         if objects.shape == view.image.volume_shape
         else None
     )

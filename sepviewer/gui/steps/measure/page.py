@@ -9,8 +9,8 @@ from typing import Any
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QDoubleSpinBox
 
-from sepviewer.data.measuring import MeasureSettings, Scale, rounded, spelled
-from sepviewer.gui.actions.import_export import IMAGE_KINDS, Results
+from sepviewer.data.measuring import Calibration, MeasureSettings, format_number, format_unit
+from sepviewer.gui.actions.import_export import IMAGE_KINDS, ImportExport
 from sepviewer.gui.actions.saving import save_in_background
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.controls import (
@@ -53,7 +53,7 @@ class MeasurePage(Page):
     title = "Measure"
     panel_share = 0.38
 
-    def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
+    def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
         super().__init__(state, jobs)
         self.panel = self.results = MeasurePanel(state, jobs)
         self.source, self.totals = MaskSource(state, jobs, results), label()
@@ -93,13 +93,13 @@ class MeasurePage(Page):
                     self._export,
                     "objects",
                     IMAGE_KINDS,
-                    lambda found, path: write_image(path, found.labels),
+                    lambda measurement, path: write_image(path, measurement.labels),
                 ),
                 "Outlines for ImageJ…": partial(
                     self._export,
                     "outlines",
                     {".zip": "ImageJ ROIs"},
-                    lambda found, path: found.save_rois(path),
+                    lambda measurement, path: measurement.save_rois(path),
                 ),
                 "Centrelines as SWC…": self._export_swc,
             },
@@ -127,21 +127,24 @@ class MeasurePage(Page):
         )
         for signal in (state.events, state.objects_edited, state.image_changed):
             signal.connect(self._refresh, max_args=0)
-        state.events.found.connect(self._show_found)
+        state.events.measurement.connect(self._show_found)
         self._refresh()
 
     def _set(self, **changes: Any) -> None:
         state, settings = self.state, self.state.measuring
         if state.document and changes.keys() & {"smallest", "shortest_spur"}:
-            settings, changes["size_unit"] = self._shown(), Scale.of(state.document.image).size_unit
+            settings, changes["size_unit"] = (
+                self._shown(),
+                Calibration.of(state.document.image).size_unit,
+            )
             if changes["size_unit"] != settings.size_unit:  # the others were in another unit
                 changes = {"smallest": 0.0, "shortest_spur": 0.0, **changes}
         state.measuring = dataclasses.replace(settings, **changes)
 
     def _shown(self) -> MeasureSettings:
-        """The settings in the open image's units, where they can be converted."""
+        """Return the settings in the open image's units, where they can be converted."""
         document, settings = self.state.document, self.state.measuring
-        if document and settings.fits(scale := Scale.of(document.image)):
+        if document and settings.fits(scale := Calibration.of(document.image)):
             return settings.for_scale(scale, document.image.name)
         return settings
 
@@ -156,26 +159,28 @@ class MeasurePage(Page):
         self._refresh()
 
     def _show_found(self) -> None:
-        if found := self.state.found:
-            classes = {layer.name: layer.number for layer in found.points[0].found.layers}
+        if measurement := self.state.measurement:
+            classes = {group.name: group.number for group in measurement.points[0].objects.classes}
             self.which.set_options(classes)
             self.which.show_value(self.state.measured_class)
             self.state.measured_class = self.which.value
-        show_text(self.totals, " ".join([_totals(found), *found.notes]) if found else "")
+        show_text(
+            self.totals, " ".join([_totals(measurement), *measurement.notes]) if measurement else ""
+        )
 
     def _refresh(self) -> None:
         state, document, settings = self.state, self.state.document, self._shown()
         if state.step != self.title:
             return
-        scale = Scale.of(document.image) if document else Scale((1, 1, 1), "px", True)
+        scale = Calibration.of(document.image) if document else Calibration((1, 1, 1), "px", True)
         units = (settings.size_unit if settings.has_sizes else None) or scale.size_unit
         for box, size, unit in (
             (self.smallest, settings.of_class("smallest", state.measured_class), units),
             (self.spur, settings.shortest_spur, units[:2]),
         ):
-            if (box.value(), box.suffix()) != (size, f" {spelled(unit)}"):
+            if (box.value(), box.suffix()) != (size, f" {format_unit(unit)}"):
                 with QSignalBlocker(box):
-                    box.setSuffix(f" {spelled(unit)}")
+                    box.setSuffix(f" {format_unit(unit)}")
                     box.setValue(size)
         for name, switch in self.switches.items():
             switch.setChecked(bool(settings.of_class(name, state.measured_class)))
@@ -183,7 +188,7 @@ class MeasurePage(Page):
         self.spur.setEnabled(settings.networks)
         for tool, widget in self.tools.items():
             widget.setChecked(tool is state.object_tool)
-            widget.setEnabled(bool(state.found))
+            widget.setEnabled(bool(state.measurement))
         self._class_row.setVisible(self.which.count() > 1)
         self._brush_row.setVisible(state.object_tool.brushes)
         self.brush_size.show_value(state.brush_size)
@@ -192,27 +197,31 @@ class MeasurePage(Page):
             bool(document and dataclasses.replace(document.corrections, region=()))
         )
         self.undo.setEnabled(state.can_undo)
-        self.export.setEnabled(bool(state.found) and not state.objects_pending)
+        self.export.setEnabled(bool(state.measurement) and not state.objects_pending)
 
     def _export(
         self, what: str, kinds: dict[str, str], write: Callable[[Measurement, Path], object]
     ) -> None:
-        if (found := self.state.found) and (path := self._ask_target(what, kinds)):
-            save_in_background(self.state, self.jobs, path, lambda _: write(found, path))
+        if (measurement := self.state.measurement) and (path := self._ask_target(what, kinds)):
+            save_in_background(self.state, self.jobs, path, lambda _: write(measurement, path))
 
     def _export_swc(self) -> None:
         frame = self.state.document.frame if self.state.document else 0
         self._export(
-            "centrelines", {".swc": "SWC"}, lambda found, path: found.save_swc(path, frame)
+            "centrelines",
+            {".swc": "SWC"},
+            lambda measurement, path: measurement.save_swc(path, frame),
         )
 
     def _export_tables(self) -> None:
         kinds = {".xlsx": "Excel workbook", ".csv": "A CSV for each table"}
-        if not (found := self.state.found) or not (path := self._ask_target("measurements", kinds)):
+        if not (measurement := self.state.measurement) or not (
+            path := self._ask_target("measurements", kinds)
+        ):
             return
-        files = table_files(path, found.tables)
+        files = table_files(path, measurement.tables)
         save = partial(
-            save_in_background, self.state, self.jobs, files[0], lambda _: found.save(path)
+            save_in_background, self.state, self.jobs, files[0], lambda _: measurement.save(path)
         )
         # The chooser asked about the name as typed, not about those made from it.
         if taken := [file.name for file in files if file != path and file.exists()]:
@@ -235,12 +244,14 @@ def _size_box(action: Callable[[float], object], tip: str) -> QDoubleSpinBox:
     return box
 
 
-def _totals(found: Measurement) -> str:
-    summary, scale = found.summary, found.scale
+def _totals(measurement: Measurement) -> str:
+    summary, scale = measurement.summary, measurement.scale
     count, length = summary["count"].sum(), summary.get(f"length_{scale.unit}")
     parts = [f"{count:,} object{'s' * int(count != 1)}"]
-    parts.append(f"{rounded(summary[scale.size_column].sum())} {spelled(scale.size_unit)}")
+    parts.append(
+        f"{format_number(summary[scale.size_column].sum())} {format_unit(scale.size_unit)}"
+    )
     if length is not None:
-        parts.append(f"{rounded(length.sum())} {spelled(scale.unit)} of centrelines")
-    frames = len(found.points) - len(found.absent)
+        parts.append(f"{format_number(length.sum())} {format_unit(scale.unit)} of centrelines")
+    frames = len(measurement.points) - len(measurement.absent)
     return ", ".join(parts) + (f", over {frames} time points." if frames > 1 else ".")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PySide6.QtWidgets import QSplitter, QTabWidget
 
-from sepviewer.data.measuring import column_title, spelled
+from sepviewer.data.measuring import column_title, format_unit
 from sepviewer.gui.base.controls import Choice, button, column, label, row
 from sepviewer.gui.base.document import ObjectTool, Selection
 from sepviewer.gui.base.jobs import JobRunner
@@ -48,7 +48,7 @@ class MeasurePanel(QSplitter):
         self.branches.picked.connect(self._on_branch)
         self.tables.currentChanged.connect(self._list_quantities)
         self.plots.currentChanged.connect(self._show_sholl)
-        state.events.found.connect(self._refresh)
+        state.events.measurement.connect(self._refresh)
         state.events.selection.connect(self._show_selection)
         state.events.object_tool.connect(self._show_tool)
         for name in ("chosen_centre", "view"):
@@ -56,11 +56,11 @@ class MeasurePanel(QSplitter):
         self._asked: object = None
 
     def _refresh(self) -> None:
-        found = self._state.found
-        hidden = set() if found and len(found.points) > 1 else {"time_point"}
-        hidden |= set() if found and len(found.points[0].tables) > 1 else {"class"}
+        measurement = self._state.measurement
+        hidden = set() if measurement and len(measurement.points) > 1 else {"time_point"}
+        hidden |= set() if measurement and len(measurement.points[0].tables) > 1 else {"class"}
         for name in ("objects", "branches", "summary"):
-            getattr(self, name).show_frame(found and getattr(found, name), hidden)
+            getattr(self, name).show_frame(measurement and getattr(measurement, name), hidden)
         self._show_selection()
         self._list_quantities()
         self._show_sholl()
@@ -75,17 +75,19 @@ class MeasurePanel(QSplitter):
             self.branches.select(None)
 
     def _on_branch(self, row: int) -> None:
-        if found := self._state.found:
+        if measurement := self._state.measurement:
             frame, number, branch = (
-                int(found.branches[n].iloc[row]) for n in ("time_point", "object", "branch")
+                int(measurement.branches[n].iloc[row]) for n in ("time_point", "object", "branch")
             )
-            self._state.go_to(Selection(found.row_of(frame, number), branch - 1))
+            self._state.go_to(Selection(measurement.row_of(frame, number), branch - 1))
 
     @property
     def _frame(self) -> Any:
-        found = self._state.found
-        return found and (
-            found.branches if self.tables.currentWidget() is self.branches else found.objects
+        measurement = self._state.measurement
+        return measurement and (
+            measurement.branches
+            if self.tables.currentWidget() is self.branches
+            else measurement.objects
         )
 
     def _list_quantities(self) -> None:
@@ -112,32 +114,34 @@ class MeasurePanel(QSplitter):
 
     def _show_sholl(self) -> None:
         state = self._state
-        found, chosen, frame = (
-            state.found,
+        measurement, chosen, frame = (
+            state.measurement,
             state.chosen_centre,
             state.view.frame if state.view else 0,
         )
-        wanted = found if self.plots.currentIndex() else None, chosen, frame
+        wanted = measurement if self.plots.currentIndex() else None, chosen, frame
         if wanted == self._asked:
             return
         self._asked = wanted
         self._jobs.cancel("sholl")
         self.sholl.clear_curves()
         state.sholl_centre = None
-        if not (found and wanted[0] and frame < len(found.points)):
+        if not (measurement and wanted[0] and frame < len(measurement.points)):
             return
 
         def work(_: object) -> tuple[Any, Any]:
             centre = (
-                found.thickest_place(frame)
+                measurement.thickest_place(frame)
                 if chosen is None
-                else np.multiply(chosen, found.scale.voxel)
+                else np.multiply(chosen, measurement.scale.voxel)
             )
-            return centre / found.scale.voxel, found.sholl(centre.tolist(), time_point=frame)
+            return centre / measurement.scale.voxel, measurement.sholl(
+                centre.tolist(), time_point=frame
+            )
 
         def done(answer: tuple[Any, Any]) -> None:
             state.sholl_centre = tuple(answer[0].tolist())
-            self.sholl.rename(f"Distance, {spelled(found.scale.unit)}")
+            self.sholl.rename(f"Distance, {format_unit(measurement.scale.unit)}")
             self.sholl.show_curve("Crossings", *answer[1].to_numpy().T)
 
         self._jobs.submit("sholl", work, done)

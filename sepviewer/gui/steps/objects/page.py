@@ -6,7 +6,7 @@ from pathlib import Path
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import MAX_CLASS, PixelClass
 from sepviewer.data.object_classes import Example, SorterRecord, object_class
-from sepviewer.gui.actions.import_export import Results
+from sepviewer.gui.actions.import_export import ImportExport
 from sepviewer.gui.actions.saving import save_in_background
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.controls import Fold, NumberSlider, button, form, label, row
@@ -23,14 +23,14 @@ from sepviewer.object_classes.files import load_sorter
 _MOST_KINDS = MAX_CLASS - 2  # the overlay needs two values of its own
 
 
-class _Kinds:
+class _ObjectClasses:
     """The object classes, as `ClassList` edits them."""
 
     lost = "examples"
 
     def __init__(self, state: Workspace) -> None:
         self._state = state
-        self.changes = (state.events.sorting, state.events.selected_kind)
+        self.changes = (state.events.sorting, state.events.selected_object_class)
 
     @property
     def classes(self) -> tuple[PixelClass, ...]:
@@ -38,10 +38,10 @@ class _Kinds:
 
     @property
     def selected(self) -> int:
-        return self._state.selected_kind
+        return self._state.selected_object_class
 
     def select(self, number: int) -> None:
-        self._state.selected_kind = number
+        self._state.selected_object_class = number
 
     def add(self) -> None:
         classes = _with_names(self.classes, [""])
@@ -57,17 +57,20 @@ class _Kinds:
             )
 
     def remove(self) -> None:
-        self._state.remove_kind(self.selected)
+        self._state.remove_object_class(self.selected)
 
 
 class ObjectsPage(Page):
     title = "Objects"
     panel_share = 0.38
 
-    def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
+    def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
         super().__init__(state, jobs)
         self.panel = self.checks = SorterPanel(state, jobs)
-        self.source, self.classes = MaskSource(state, jobs, results), ClassList(_Kinds(state))
+        self.source, self.classes = (
+            MaskSource(state, jobs, results),
+            ClassList(_ObjectClasses(state)),
+        )
         self.progress = label()
         self.undo, self.redo = button("Undo", state.undo), button("Redo", state.redo)
         self.folders = button(
@@ -98,20 +101,20 @@ class ObjectsPage(Page):
             signal.connect(self._refresh, max_args=0)
 
     def _toggle(self, object_row: int) -> None:
-        state, document, found = self.state, self.state.document, self.state.found
-        if not (document and found):
+        state, document, measurement = self.state, self.state.document, self.state.measurement
+        if not (document and measurement):
             return
-        kind = state.selected_kind
+        number = state.selected_object_class
 
         def done(new: Example) -> None:
-            rows = example_rows(found, document.examples)
+            rows = example_rows(measurement, document.examples)
             same = [e for e, at in zip(document.examples, rows, strict=True) if at == object_row]
             others = tuple(e for e in document.examples if e not in same)
-            taken_back = any(example.number == kind for example in same)
+            taken_back = any(example.number == number for example in same)
             state.set_examples(document, others if taken_back else (*others, new))
 
         self.jobs.submit(
-            f"example {object_row}", lambda _: example_of(found, object_row, kind), done
+            f"example {object_row}", lambda _: example_of(measurement, object_row, number), done
         )
 
     def _refresh(self) -> None:

@@ -7,7 +7,7 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor, QIcon, QImage, QPixmap
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QTabWidget
 
-from sepviewer.banks.montage import mosaic
+from sepviewer.banks.montage import make_montage
 from sepviewer.data.arrays import Array
 from sepviewer.gui.base.controls import column, label, row
 from sepviewer.gui.base.document import Selection
@@ -57,12 +57,12 @@ class SorterPanel(QTabWidget):
         )
         self.accuracy.picked.connect(lambda percent: state.set_sorting(sparsity=percent / 100))
         self.currentChanged.connect(self._refresh)
-        for name in ("found", "step"):
+        for name in ("measurement", "step"):
             state.events[name].connect(self._refresh)
-        state.events.selected_kind.connect(self._show_atoms)
+        state.events.selected_object_class.connect(self._show_atoms)
 
     def _refresh(self) -> None:
-        found, sorter = self._state.found, self._state.sorter
+        measurement, sorter = self._state.measurement, self._state.sorter
         self._jobs.cancel("sorter panel")
         # Their rows would be those of other objects by now.
         self.crops.clearContents()
@@ -70,10 +70,12 @@ class SorterPanel(QTabWidget):
         self.accuracy.clear_curves()
         self.verdict.setText("Checking…" if sorter else "Click examples of two classes first.")
         self._show_atoms()
-        if not (found and sorter and self._state.step == "Objects"):
+        if not (measurement and sorter and self._state.step == "Objects"):
             self.crops.setRowCount(0)
         elif self.currentIndex() == 0:
-            self._jobs.submit("sorter panel", lambda _: _doubtful(found, sorter), self._show_crops)
+            self._jobs.submit(
+                "sorter panel", lambda _: _doubtful(measurement, sorter), self._show_crops
+            )
         elif self.currentIndex() == 2:
             self._jobs.submit(
                 "sorter panel",
@@ -95,17 +97,17 @@ class SorterPanel(QTabWidget):
                 self.crops.setItem(line, place, item)
 
     def _show_atoms(self) -> None:
-        sorter, kind = self._state.sorter, self._state.selected_kind
+        sorter, number = self._state.sorter, self._state.selected_object_class
         numbers = [entry.number for entry in sorter.classes] if sorter else []
         self._jobs.cancel("atoms")
-        self.atoms.image.setVisible(kind in numbers)
+        self.atoms.image.setVisible(number in numbers)
         self._atoms_of.setText("The chosen class has a dictionary once two classes have examples.")
-        if sorter and kind in numbers and self.currentIndex() == 1:
-            index = numbers.index(kind)
+        if sorter and number in numbers and self.currentIndex() == 1:
+            index = numbers.index(number)
             self._jobs.submit(
                 "atoms",
-                lambda _: mosaic(atom_pictures(sorter.dictionaries[index])),
-                self.atoms.show_mosaic,
+                lambda _: make_montage(atom_pictures(sorter.dictionaries[index])),
+                self.atoms.show_montage,
             )
             name = sorter.classes[index].name
             self._atoms_of.setText(f"The patterns of “{name}”, with the most used at top left.")
@@ -147,10 +149,11 @@ def _grid() -> QTableWidget:
     return grid
 
 
-def _doubtful(found: Measurement, sorter: Sorter) -> dict[str, list[Any]]:
+def _doubtful(measurement: Measurement, sorter: Sorter) -> dict[str, list[Any]]:
+    classes = measurement.objects["object_class"]
     return {
-        f"{entry.name} ({np.sum(found.objects['object_class'] == entry.name):,})": least_certain(
-            found, entry.name, _SHOWN, _SIDE
+        f"{entry.name} ({np.sum(classes == entry.name):,})": least_certain(
+            measurement, entry.name, _SHOWN, _SIDE
         )
         for entry in sorter.classes
     }

@@ -9,7 +9,7 @@ from sepviewer.data.errors import Cancelled, SepviewerError
 from sepviewer.gui.base.document import Overlay
 from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Workspace
-from sepviewer.segmentation.overlay import LiveOverlay, Look, Style, result_picture
+from sepviewer.segmentation.overlay import LiveOverlay, OverlaySpec, OverlayStyle, result_picture
 from sepviewer.segmentation.prediction import Predictor
 from sepviewer.segmentation.training import Trainer
 
@@ -36,7 +36,7 @@ class LiveSegmentation(QObject):
         self._outdate()
 
     def _on_class(self) -> None:
-        if self._state.style is Style.PROBABILITY:
+        if self._state.style is OverlayStyle.PROBABILITY:
             self._render()
 
     def _on_step(self) -> None:
@@ -56,7 +56,9 @@ class LiveSegmentation(QObject):
         painted = {number for entry in strokes for number in entry.counts}
         if (refinement := state.refinement) and refinement.in_use:
             numbers = set(refinement.model.sensitivity)
-            if refinement.lesson == state.lesson and numbers <= {c.number for c in state.classes}:
+            if refinement.training_key == state.training_key and numbers <= {
+                c.number for c in state.classes
+            }:
                 state.adopt_model(refinement.model.with_classes(state.classes))
                 return
             state.refinement = dataclasses.replace(refinement, in_use=False)
@@ -101,11 +103,13 @@ class LiveSegmentation(QObject):
             self._jobs.cancel("overlay")
             state.overlay = None
             return
-        look = Look(model.record, state.style, state.selected_class, document.truth)
-        result = document.result if state.style in (Style.FILLED, Style.OUTLINED) else None
+        look = OverlaySpec(model.record, state.style, state.selected_class, document.truth)
+        result = (
+            document.result if state.style in (OverlayStyle.FILLED, OverlayStyle.OUTLINED) else None
+        )
         # A new sensitivity makes a new model, but one with the same head and the same scores.
         identity = (
-            model.record.head,
+            model.record.classifier,
             model.record.blend,
             view.image,
             model.spacing,
@@ -143,7 +147,7 @@ class LiveSegmentation(QObject):
         )
 
     def _report(self, error: Exception) -> None:
-        """A refusal is advice, shown in the page; a dialog after every stroke would be a pest."""
+        """Show a refusal as advice in the page; a dialog after every stroke would be a pest."""
         self._state.refusal = type(error)
         if not isinstance(error, SepviewerError | Cancelled):
             self._jobs.failed.emit(error)

@@ -80,7 +80,7 @@ class FeatureForm(QWidget):
         self._list_channels()
 
     def _list_channels(self) -> None:
-        looks = self._state.document.looks if self._state.document else ()
+        looks = self._state.document.displays if self._state.document else ()
         self._menu.clear()
         for channel, name in [(None, "Automatic"), *enumerate(look.name for look in looks)]:
             action: Any = self._menu.addAction(name.replace("&", "&&"))

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from sepviewer.data.errors import ChannelNamesError, VoxelSizeError
 from sepviewer.data.strokes import Corner
-from sepviewer.gui.actions.import_export import Results
+from sepviewer.gui.actions.import_export import ImportExport
 from sepviewer.gui.base.controls import (
     Choice,
     NumberSlider,
@@ -27,7 +27,7 @@ from sepviewer.gui.widgets.class_list import ClassList, PixelClasses
 from sepviewer.gui.widgets.page import Page
 from sepviewer.segmentation.active_learning import least_certain
 from sepviewer.segmentation.model import Model
-from sepviewer.segmentation.overlay import Style
+from sepviewer.segmentation.overlay import OverlayStyle
 from sepviewer.segmentation.prediction import Predictor
 
 _TOOLS = {
@@ -43,7 +43,7 @@ class SegmentPage(Page):
     title = "Segment"
     panel_share = 0.34
 
-    def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
+    def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
         super().__init__(state, jobs)
         self._offered: list[Corner] = []
         self.classes, self.features = ClassList(PixelClasses(state)), FeatureForm(state)
@@ -61,7 +61,7 @@ class SegmentPage(Page):
         self.brush_size = NumberSlider(1, MOST_BRUSH, " px", "Keys [ and ]")
         self.undo, self.redo = button("Undo", state.undo), button("Redo", state.redo)
         self.overlay = Choice(
-            {style.value: style for style in Style},
+            {style.value: style for style in OverlayStyle},
             partial(setattr, state, "style"),
             "Hold H to hide the overlay. Probability is that of the chosen class.",
         )
@@ -181,7 +181,7 @@ class SegmentPage(Page):
         state = self.state
         if state.document is None:
             return "Open an image first."
-        if state.style is Style.ERRORS and not state.advice:
+        if state.style is OverlayStyle.ERRORS and not state.advice:
             legend = "Cyan is missed, and magenta is marked wrongly."
             return legend if state.document.truth else "Errors need a truth mask: see Quality."
         seen_through = state.view and not state.view.is_slice

@@ -8,7 +8,7 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QHBoxLayout, QWidget
 
 from sepviewer.data.errors import Cancelled
-from sepviewer.gui.actions.import_export import Results
+from sepviewer.gui.actions.import_export import ImportExport
 from sepviewer.gui.base.controls import Choice, button, column, label, row, small_button
 from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Workspace
@@ -22,7 +22,7 @@ _MOST_POINTS = 400
 class QualityPanel(QWidget):
     closed = Signal()
 
-    def __init__(self, state: Workspace, jobs: JobRunner, results: Results) -> None:
+    def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
         super().__init__()
         self._state, self._jobs = state, jobs
         self.quality: Quality | None = None

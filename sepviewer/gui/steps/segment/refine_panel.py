@@ -5,7 +5,7 @@ import dataclasses
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QHBoxLayout, QWidget
 
-from sepviewer.banks.montage import mosaic
+from sepviewer.banks.montage import make_montage
 from sepviewer.data.errors import Cancelled
 from sepviewer.gui.base.controls import Choice, button, column, form, label, row, small_button
 from sepviewer.gui.base.document import Refinement
@@ -13,7 +13,7 @@ from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Workspace
 from sepviewer.gui.widgets.gallery import Gallery
 from sepviewer.gui.widgets.plots import Plot
-from sepviewer.refining.refine import Round, layer_filters, refining
+from sepviewer.refining.refine import Checkpoint, iter_checkpoints, layer_filters
 
 _TIMES = {"10 seconds": 10, "1 minute": 60, "5 minutes": 300, "15 minutes": 900, "1 hour": 3600}
 
@@ -24,8 +24,8 @@ class RefinePanel(QWidget):
     def __init__(self, state: Workspace, jobs: JobRunner) -> None:
         super().__init__()
         self._state, self._jobs = state, jobs
-        self._rounds: list[Round] = []
-        self._lesson: object = None
+        self._checkpoints: list[Checkpoint] = []
+        self._training_key: object = None
         self.time = Choice(_TIMES, lambda _: None, "Longer is better, above all with many labels")
         self.time.show_value(60)
         self.start = button("Start", self._toggle, role="main")
@@ -59,7 +59,7 @@ class RefinePanel(QWidget):
         self._refresh()
 
     def _on_edit(self) -> None:
-        if (job := self._jobs.active("refine")) and self._lesson != self._state.lesson:
+        if (job := self._jobs.active("refine")) and self._training_key != self._state.training_key:
             self._jobs.stop(job)
 
     def _toggle(self) -> None:
@@ -72,11 +72,15 @@ class RefinePanel(QWidget):
         state, seconds = self._state, self.time.value
         if (model := state.model) is None:
             return
-        (images, strokes), self._lesson, self._rounds = state.painted, state.lesson, []
+        (images, strokes), self._training_key, self._checkpoints = (
+            state.painted,
+            state.training_key,
+            [],
+        )
 
         def work(job: Job) -> None:
             rounds = []
-            for latest in refining(model, images, strokes, seconds, progress=job.progress):
+            for latest in iter_checkpoints(model, images, strokes, seconds, progress=job.progress):
                 rounds.append(latest)
                 job.publish(list(rounds))
 
@@ -87,8 +91,8 @@ class RefinePanel(QWidget):
         )
         self._refresh()
 
-    def _show(self, rounds: list[Round]) -> None:
-        known, last, self._rounds = self._rounds[-1:], rounds[-1], rounds
+    def _show(self, rounds: list[Checkpoint]) -> None:
+        known, last, self._checkpoints = self._checkpoints[-1:], rounds[-1], rounds
         times = [entry.seconds for entry in rounds]
         self.errors.show_curve("Refined", times, [100 * entry.error for entry in rounds])
         self.errors.show_curve("Before", [0, last.seconds], [100 * last.first_error] * 2)
@@ -99,10 +103,10 @@ class RefinePanel(QWidget):
         )
         self.verdict.setText(self._verdict("so far"))
         if last.improved and not (known and known[0].best is last.best):
-            self._state.refinement = Refinement(last.best, self._lesson)
+            self._state.refinement = Refinement(last.best, self._training_key)
 
     def _verdict(self, when: str) -> str:
-        if not self._rounds or not (last := self._rounds[-1]).improved:
+        if not self._checkpoints or not (last := self._checkpoints[-1]).improved:
             return f"No better on held-out labels {when}, so the model stays as it was."
         fall = f"from {last.first_error:.2%} to {last.best_error:.2%}"
         return f"The error on held-out labels fell {fall} {when}."
@@ -118,7 +122,7 @@ class RefinePanel(QWidget):
     def _use(self, refined: bool) -> None:
         if refinement := self._state.refinement:
             self._state.refinement = dataclasses.replace(
-                refinement, lesson=self._state.lesson, in_use=refined
+                refinement, training_key=self._state.training_key, in_use=refined
             )
 
     def _refresh(self) -> None:
@@ -139,4 +143,4 @@ class RefinePanel(QWidget):
         if len(layers) != self.layer.count():
             self.layer.set_options({f"Filters of layer {n + 1}": n for n in range(len(layers))})
         if layers:
-            self.filters.show_mosaic(mosaic(layers[self.layer.value]))
+            self.filters.show_montage(make_montage(layers[self.layer.value]))

@@ -19,13 +19,16 @@ _VOLUME = re.compile(r"t(\d+)/s(\d+)/0/cells")
 
 
 def volumes_of(nodes: dict[str, Any]) -> dict[tuple[int, int], Any]:
-    """Each time point's and setup's finest dataset; none in a file of another program."""
-    found = ((_VOLUME.fullmatch(name), node) for name, node in nodes.items())
-    return {(int(match[1]), int(match[2])): node for match, node in found if match}
+    """Return each time point's and setup's finest dataset; none in a file of another program."""
+    matches = ((_VOLUME.fullmatch(name), node) for name, node in nodes.items())
+    return {(int(match[1]), int(match[2])): node for match, node in matches if match}
 
 
 def read_bigdataviewer(path: Path, index: int, volumes: dict[tuple[int, int], Any]) -> Image:
-    """Setups that differ only in their channel are one image. Tiles and angles are series."""
+    """Read one series.
+
+    Setups that differ only in their channel are one image. Tiles and angles are series.
+    """
     xml, groups = path.with_suffix(".xml"), defaultdict(list)
     root = ElementTree.parse(xml).getroot() if xml.is_file() else ElementTree.Element("none")
     described = {int(s.findtext("id", "-1")): s for s in root.findall(".//ViewSetups/ViewSetup")}

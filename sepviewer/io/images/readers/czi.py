@@ -82,7 +82,9 @@ def read_czi(path: Path, index: int, lazy: bool) -> Image:
 
 
 def _subblocks(file: Any) -> tuple[set[tuple[Any, tuple[int, ...]]], dict[int, str]]:
-    """Each stored plane's other coordinates and its (T, C, Z); and each channel's pixel type."""
+    """Return each stored plane's other coordinates and its (T, C, Z); and each channel's pixel
+    type.
+    """
     blocks, types = set(), {}
 
     def add(_: int, info: Any) -> bool:
@@ -97,7 +99,7 @@ def _subblocks(file: Any) -> tuple[set[tuple[Any, tuple[int, ...]]], dict[int, s
 
 
 def _time_stamps(path: Path) -> Any:
-    """The attachment of that name, which the library does not read. Offsets are ZISRAW's."""
+    """Return the attachment of that name, which the library does not read. Offsets are ZISRAW's."""
     with path.open("rb") as file:
 
         def unpack(layout: str, offset: int) -> tuple[Any, ...]:

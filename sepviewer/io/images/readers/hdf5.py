@@ -21,9 +21,9 @@ def read_hdf5(path: Path, index: int, lazy: bool) -> Image:
 
 
 def read_dataset(nodes: dict[str, Any], index: int) -> Image:
-    found = [node for node in nodes.values() if _is_image(node)]
-    count = check_series(index, len(found))
-    dataset = readable(found[index])
+    datasets = [node for node in nodes.values() if _is_image(node)]
+    count = check_series(index, len(datasets))
+    dataset = readable(datasets[index])
     notes = (f"It is the dataset {dataset.name}.",) * (count > 1)
     tags = json.loads(dataset.attrs.get("axistags", "{}")).get("axes", [])
     labels = [tag["key"] for tag in tags] or [dimension.label for dimension in dataset.dims]
@@ -40,7 +40,10 @@ def read_dataset(nodes: dict[str, Any], index: int) -> Image:
 
 
 def open_file(path: Path) -> Any:
-    """Reading a file that another program may write to could give half of a change."""
+    """Open an HDF5 file, unless another program is writing to it.
+
+    Reading a file that another program may write to could give half of a change.
+    """
     import h5py  # slow to import
 
     try:
@@ -54,7 +57,8 @@ def open_file(path: Path) -> Any:
 
 
 def open_nodes(path: Path) -> dict[str, Any]:
-    """A file's own groups and datasets by name; links, which may lead anywhere, are left out.
+    """Return a file's own groups and datasets by name; links, which may lead anywhere, are left
+    out.
 
     The file closes with the last of them. h5py takes a lock for each read.
     """

@@ -62,7 +62,7 @@ def _step(extents: Any, axis: int, size: int) -> float | None:
 
 
 def _text(node: Any, name: str) -> str:
-    """Imaris stores text as arrays of single bytes."""
+    """Decode Imaris's text, which is an array of single bytes."""
     value = "" if node is None else node.attrs.get(name, "")
     if isinstance(value, str):
         return value

@@ -56,7 +56,7 @@ def _grid(image: Any) -> tuple[str, list[int]]:
 
 
 def _channels(image: Any) -> tuple[list[int], tuple[str, ...]]:
-    """Where each channel starts, and its name. A spectral scan has one for each wavelength."""
+    """Return each channel's offset and name. A spectral scan has one for each wavelength."""
     entries = image.xml_element.findall(f"{_DESCRIPTION}/Channels/ChannelDescription")
     if sorted(entry.get("ChannelTag") for entry in entries) == ["1", "2", "3"]:  # red, green, blue
         entries.sort(key=lambda entry: entry.get("ChannelTag"))
@@ -70,7 +70,10 @@ def _channels(image: Any) -> tuple[list[int], tuple[str, ...]]:
 
 
 def _step(dimension: dict[str, str]) -> float | None:
-    """The length runs from the first pixel's centre to the last one's, in either direction."""
+    """Return the step along an axis.
+
+    The length runs from the first pixel's centre to the last one's, in either direction.
+    """
     gaps = int(dimension["NumberOfElements"]) - 1
     convert = seconds if dimension["DimID"] == "4" else micrometres
     return convert(abs(float(dimension["Length"])) / gaps, dimension["Unit"]) if gaps else None

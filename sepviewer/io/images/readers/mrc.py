@@ -64,7 +64,10 @@ def read_deltavision(path: Path, index: int, lazy: bool) -> Image:
 
 
 def _interval(file: Any) -> float | None:
-    """Each section's entry in the extended header has its time as the second of its floats."""
+    """Return the seconds between time points.
+
+    Each section's entry in the extended header has its time as the second of its floats.
+    """
     header, frames = file.hdr, file.sizes.get("T", 1)
     entry = 4 * (header.n_ints + header.n_floats)
     if header.n_floats < 2 or header.ext_hdr_len < entry * header.n_sections:
@@ -76,7 +79,7 @@ def _interval(file: Any) -> float | None:
 
 
 def _unpacked(path: Path, shape: tuple[int, ...], dtype: Any, offset: int) -> Any:
-    """One stream, which cannot be read by region."""
+    """Read the pixels of a gzip stream, which cannot be read by region."""
     size, held = math.prod(shape) * np.dtype(dtype).itemsize, path.stat().st_size
     if not 0 <= size <= held * MAX_GZIP_RATIO:
         raise impossible_size(shape, held)
@@ -86,6 +89,9 @@ def _unpacked(path: Path, shape: tuple[int, ...], dtype: Any, offset: int) -> An
 
 
 def _is_unsigned(header: Any) -> bool:
-    """Bytes are signed by the standard, but IMOD's are so only where it sets a flag."""
+    """Return whether a map's bytes are unsigned.
+
+    Bytes are signed by the standard, but IMOD's are so only where it sets a flag.
+    """
     stamp, flags = struct.unpack_from("<ii", header.tobytes(), _IMOD_STAMP_OFFSET)
     return header.mode == 0 and stamp == _IMOD_STAMP and not flags & 1

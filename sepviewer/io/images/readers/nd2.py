@@ -47,7 +47,9 @@ def read_nd2(path: Path, index: int, lazy: bool) -> Image:
 
 
 def _interval(file: Any, axes: str, counts: tuple[int, ...]) -> float | None:
-    """From the frames' time stamps, since the period that was set is 0 for "no delay"."""
+    """Return the interval from the frames' time stamps, since the period that was set is 0 for "no
+    delay".
+    """
     if "T" not in axes or file.is_legacy:
         return None
     at = axes.index("T")

@@ -40,7 +40,7 @@ def read_nrrd(path: Path, index: int, lazy: bool) -> Image:
 
 
 def _describe_axes(header: dict[str, Any]) -> tuple[str, dict[str, float | None]]:
-    """The code of each axis, fastest first, and the steps of those in space and time."""
+    """Return the code of each axis, fastest first, and the steps of those in space and time."""
     count, directions = header["dimension"], header.get("space directions")
     if directions is None:
         steps, units = header.get("spacings", [None] * count), header.get("units", [None] * count)

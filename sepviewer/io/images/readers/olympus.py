@@ -48,7 +48,10 @@ def read_olympus(path: Path, index: int, lazy: bool) -> Image:
 
 
 def _planes(names: Iterable[str]) -> tuple[str, _Planes]:
-    """The axes that the names count, and each name by its numbers. Reference pictures end -R001."""
+    """Return the axes that the names count, and each name by its numbers.
+
+    Reference pictures end -R001.
+    """
     by_axes: dict[str, _Planes] = {}
     for name in names:
         if match := re.fullmatch(r"s_((?:[A-Z]\d+)*)", PureWindowsPath(name).stem):

@@ -75,7 +75,9 @@ def _attributes(group: Any) -> dict[str, Any]:
 
 
 def _pyramids(group: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """The images in a group: its own, a plate's, a well's, or those that bioformats2raw numbers."""
+    """Return the images in a group: its own, a plate's, a well's, or those that bioformats2raw
+    numbers.
+    """
     attributes = _attributes(group)
     if "multiscales" in attributes:
         yield from ((group, pyramid) for pyramid in attributes["multiscales"])

@@ -52,7 +52,7 @@ def read_picture(path: Path, index: int, lazy: bool) -> Image:
 
 
 def _colours(picture: PIL.Image.Image) -> Array:
-    """(Y, X, C), without transparency."""
+    """Return a picture as (Y, X, C), without transparency."""
     if picture.mode in ("1", "LA"):
         picture = picture.convert("L")
     elif picture.mode not in ("L", "I", "I;16", "RGB"):

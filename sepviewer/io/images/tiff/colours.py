@@ -42,7 +42,10 @@ def as_values(image: Image, series: Any, imagej: dict[str, Any]) -> Image:
 
 
 def _looked_up(image: Image, colormap: Array) -> Image:
-    """Indices are kept where they are the measurement: under a lookup table, and as labels."""
+    """Apply a palette, if it is one of colours.
+
+    Indices are kept where they are the measurement: under a lookup table, and as labels.
+    """
     table = (colormap.T >> 8 * int(colormap.max() > 255)).astype(int)
     used = table[: 1 + np.flatnonzero(table.any(axis=1)).max(initial=0)]
     if _is_lookup_table(used) or _holds_labels(image, table[0]):
@@ -53,7 +56,7 @@ def _looked_up(image: Image, colormap: Array) -> Image:
 
 
 def _is_lookup_table(colours: Array) -> bool:
-    """A ramp of one hue or of grey; or a long, smooth one such as Fire."""
+    """Return whether a palette is a ramp of one hue or of grey, or long and smooth, as Fire is."""
     steps = np.diff(colours, axis=0)
     if not len(steps):
         return False
@@ -69,7 +72,7 @@ def _is_lookup_table(colours: Array) -> bool:
 
 
 def _holds_labels(image: Image, first_colour: Array) -> bool:
-    """Flat areas, on a black or white background of index 0."""
+    """Return whether an image is flat areas on a black or white background of index 0."""
     height, width = image.volume_shape[1:]
     rows = slice(None, None, -(-height // _SAMPLE_SIDE))
     sample = np.asarray(image.data[0, 0, image.volume_shape[0] // 2, rows])

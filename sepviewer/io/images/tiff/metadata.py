@@ -35,7 +35,7 @@ def read_details(tiff: Any, series: Any) -> dict[str, Any]:
 
 
 def imagej_options(image: Image) -> dict[str, Any]:
-    """The keywords with which `tifffile.imwrite` makes a calibrated ImageJ hyperstack."""
+    """Return the keywords with which `tifffile.imwrite` makes a calibrated ImageJ hyperstack."""
     z, y, x = image.spacing
     metadata: dict[str, Any] = {"axes": "TZCYXS", "Info": _INFO_KEY + own_json(image)}
     if any(image.spacing):
@@ -51,7 +51,9 @@ def imagej_options(image: Image) -> dict[str, Any]:
 
 
 def ome_options(image: Image) -> dict[str, Any]:
-    """The same for OME-TIFF, which holds the pixel types that ImageJ's dialect does not."""
+    """Return `tifffile.imwrite`'s keywords for OME-TIFF, which holds the pixel types that ImageJ's
+    dialect does not.
+    """
     sizes = zip("ZYX", image.spacing, strict=True)
     metadata: dict[str, Any] = {f"PhysicalSize{axis}": size for axis, size in sizes if size}
     metadata |= {"TimeIncrement": image.interval} if image.interval else {}

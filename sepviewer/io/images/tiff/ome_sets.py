@@ -65,7 +65,7 @@ class OmeSet:
         return any(file != self.path for image in self.images for file in image.files)
 
     def xml_of(self, image: OmeImage) -> str:
-        """The description of that image alone, so that tifffile opens no other's files."""
+        """Return the description of that image alone, so that tifffile opens no other's files."""
         pixels = image.element.findall("{*}Pixels")[0]
         samples = int(next(iter(pixels.findall("{*}Channel")), pixels).get("SamplesPerPixel", 1))
         claimed = math.prod(int(pixels.attrib[f"Size{axis}"]) for axis in "TCZ") // samples
@@ -78,7 +78,7 @@ class OmeSet:
 
 
 def ome_set(tiff: Any, path: Path) -> OmeSet | None:
-    """None if an open `TiffFile` has no usable OME-XML."""
+    """Parse the OME-XML of an open `TiffFile`; None if it has none that is usable."""
     try:
         root = ElementTree.fromstring(tiff.ome_metadata or "")
     except ElementTree.ParseError:
@@ -87,14 +87,14 @@ def ome_set(tiff: Any, path: Path) -> OmeSet | None:
     if (pointer := root.find("{*}BinaryOnly")) is not None:
         holder = named_beside(path, pointer.get("MetadataFile", ""), "Its description is")
         root = ElementTree.fromstring(_description(holder, holder.stat().st_mtime_ns))
-    found = _set_of(path, uuid, root)
-    return found if found.own else None
+    ome = _set_of(path, uuid, root)
+    return ome if ome.own else None
 
 
 def own_uuid(xml: str) -> str | None:
-    """From the start of a description, which may be megabytes long."""
-    found = re.search(r'<(?:\w+:)?OME\b[^>]*\sUUID="([^"]*)"', xml[:4096])
-    return found and found[1]
+    """Return a file's UUID from the start of a description, which may be megabytes long."""
+    match = re.search(r'<(?:\w+:)?OME\b[^>]*\sUUID="([^"]*)"', xml[:4096])
+    return match and match[1]
 
 
 def companion_set(path: Path) -> OmeSet:

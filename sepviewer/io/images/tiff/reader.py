@@ -35,7 +35,10 @@ _POSITIONS = "RM"  # tifffile's codes of stage positions and mosaic tiles
 
 
 def read_tiff(path: Path, index: int, lazy: bool) -> Image:
-    """A member of a set has as its series the images that it holds planes of."""
+    """Read one series of a TIFF.
+
+    A member of a set has as its series the images that it holds planes of.
+    """
     with contextlib.ExitStack() as opened:
         tiff = opened.enter_context(tifffile.TiffFile(path))
         _check_complete(tiff)
@@ -85,14 +88,14 @@ def read_tiff(path: Path, index: int, lazy: bool) -> Image:
 
 
 def read_companion(path: Path, index: int, lazy: bool) -> Image:
-    """The description of a set, whose series are all of the set's."""
+    """Read a series of the set that a companion file describes."""
     present = [[f for f in image.files if f.is_file()] for image in companion_set(path).images]
     members = dict.fromkeys(files[0] for files in present if files)
     return read_set(list(members), index, lazy)
 
 
 def read_set(members: list[Path], index: int, lazy: bool) -> Image:
-    """The images that these files hold, each once, as series."""
+    """Read one of the images that these files hold, counting each image once."""
     places: dict[Hashable, tuple[Path, int]] = {}
     known: MemberKeys = {}
     for member in members:
@@ -103,7 +106,7 @@ def read_set(members: list[Path], index: int, lazy: bool) -> Image:
 
 
 def set_keys(path: Path, known: MemberKeys | None = None) -> list[Hashable] | None:
-    """For a member of a set, a key for each series that is the same from every member.
+    """Return, for a member of a set, a key for each series that is the same from every member.
 
     `known` gathers those of the other members, so that a set's description is parsed once.
     """
@@ -121,7 +124,7 @@ def set_keys(path: Path, known: MemberKeys | None = None) -> list[Hashable] | No
 
 
 def place_in_set(path: Path, number: int) -> tuple[Path, int]:
-    """The member and the series of what tifffile shows as the series `number` of a member."""
+    """Return the member and the series that tifffile shows as series `number` of a member."""
     with tifffile.TiffFile(path) as tiff:
         ome = _ome_set(tiff, path)
         present = [i for i in (ome.images if ome else ()) if any(map(Path.is_file, i.files))]
@@ -136,7 +139,7 @@ def place_in_set(path: Path, number: int) -> tuple[Path, int]:
 
 
 def read_stored_series(path: Path, index: int) -> Image:
-    """A series just as tifffile gives it."""
+    """Read a series just as tifffile gives it."""
     tiff = tifffile.TiffFile(path)
     series = tiff.series[index]
     _check_size(tiff, series)
@@ -149,29 +152,32 @@ def read_stored_series(path: Path, index: int) -> Image:
 
 
 def _ome_set(tiff: Any, path: Path) -> OmeSet | None:
-    """Micro-Manager's own index is surer than its OME-XML, which a crash leaves unwritten."""
+    """Parse the OME-XML, unless the file is Micro-Manager's.
+
+    Micro-Manager's own index is surer than its OME-XML, which a crash leaves unwritten.
+    """
     return ome_set(tiff, path) if tiff.is_ome and not tiff.is_mmstack else None
 
 
 def _places(tiff: Any) -> list[tuple[Any, int]]:
-    """Each series of ours: one of tifffile's, and a position in it."""
-    found = tiff.series
-    if found[0].kind == "lsm":  # its second series is thumbnails
-        found = found[:1]
-    elif found[0].kind == "scn":
-        found = [series for series in found if not is_scn_overview(tiff, series)] or found
-    elif found[0].kind not in ("shaped", "generic"):
-        found = [series for series in found if not is_slide_label(series.name)] or found
+    """Return each series of ours: one of tifffile's, and a position in it."""
+    stored = tiff.series
+    if stored[0].kind == "lsm":  # its second series is thumbnails
+        stored = stored[:1]
+    elif stored[0].kind == "scn":
+        stored = [series for series in stored if not is_scn_overview(tiff, series)] or stored
+    elif stored[0].kind not in ("shaped", "generic"):
+        stored = [series for series in stored if not is_slide_label(series.name)] or stored
     places = [
         (series, position)
-        for series in found
+        for series in stored
         for position in range(count_positions(series.axes, series.shape, _inner_axes(series)))
     ]
-    if found[0].kind != "mmstack":
+    if stored[0].kind != "mmstack":
         return places
     # tifffile has joined the files beside this one, or else has counted from its first position.
     own = _own_positions(tiff)
-    first = 0 if found[0].is_multifile or len(places) > own[-1] else own[0]
+    first = 0 if stored[0].is_multifile or len(places) > own[-1] else own[0]
     return [places[position - first] for position in own]
 
 
@@ -190,13 +196,13 @@ def _check_claimed_stack(tiff: Any, path: Path) -> None:
 
 
 def _inner_axes(series: Any) -> str:
-    """The axes of one of our series. An LSM file calls its positions P."""
+    """Return the axes of one of our series. An LSM file calls its positions P."""
     outer = _POSITIONS * (series.kind != "ome") + "P" * (series.kind == "lsm")
     return "".join(axis for axis in series.axes if axis not in outer)
 
 
 def _owners(series: Any, position: int, inner: str) -> Any:
-    """The file of each (t, c, z) plane, or ""; None where all must be in the one file."""
+    """Return the file of each (t, c, z) plane, or ""; None where all must be in the one file."""
     if series.kind not in ("ome", "mmstack"):
         return None
     paths = [
@@ -219,7 +225,9 @@ def _owners(series: Any, position: int, inner: str) -> Any:
 
 
 def _decoded(series: Any) -> OnDisk:
-    """Compressed or scattered pixels, of which only the strips or tiles asked for are decoded."""
+    """Return compressed or scattered pixels, of which only the strips or tiles asked for are
+    decoded.
+    """
     import zarr  # slow to import, and small files never need it
 
     class InRanges(zarr.storage.WrapperStore):
@@ -242,14 +250,17 @@ def _has_alpha(series: Any) -> bool:
 
 
 def _is_appended_slices(tiff: Any) -> bool:
-    """Slices that tifffile wrote one by one each describe themselves as a series."""
+    """Return whether each slice is a series, as when tifffile has written them one by one."""
     kinds = {(series.kind, series.shape, series.dtype, len(series)) for series in tiff.series}
     first = tiff.series[0]
     return len(tiff.series) > 1 and kinds == {("shaped", first.shape, first.dtype, 1)}
 
 
 def _check_complete(tiff: Any) -> None:
-    """tifffile only logs a broken chain of pages, and would hand over a shorter stack."""
+    """Refuse a truncated file.
+
+    tifffile only logs a broken chain of pages, and would hand over a shorter stack.
+    """
     if not len(tiff.pages):
         raise SepviewerError("It is truncated, or holds no image.")
     tiff.filehandle.seek(tiff.pages.next_page_offset)

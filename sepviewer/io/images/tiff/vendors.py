@@ -14,7 +14,7 @@ _SEM_COLUMNS = 1024  # Zeiss states "Pixel Size" for a picture of this width
 
 
 def vendor_details(tiff: Any, series: Any) -> Details:
-    """The `Image` fields that an open `TiffFile` states in its maker's way."""
+    """Return the `Image` fields that an open `TiffFile` states in its maker's way."""
     page = series.keyframe
     if series.kind == "lsm":
         return _lsm(tiff.lsm_metadata)
@@ -45,13 +45,15 @@ def vendor_details(tiff: Any, series: Any) -> Details:
 
 
 def is_scn_overview(tiff: Any, series: Any) -> bool:
-    """Leica's picture of the whole glass is the one whose view is the collection's."""
+    """Return whether a series is Leica's picture of the whole glass, whose view is the
+    collection's.
+    """
     whole, view = _scn_views(tiff, series)
     return all(view.get(key) == whole.get(key) for key in ("sizeX", "sizeY"))
 
 
 def _scn_views(tiff: Any, series: Any) -> tuple[dict[str, str], dict[str, str]]:
-    """The extent of the whole glass and of the series, in nanometres."""
+    """Return the extent of the whole glass and of the series, in nanometres."""
     collection = ElementTree.fromstring(tiff.scn_metadata).findall("{*}collection")[0]
     own = f"{{*}}image/{{*}}pixels/{{*}}dimension[@ifd='{series.keyframe.index}']/../../{{*}}view"
     return collection.attrib, collection.findall(own)[0].attrib
@@ -72,7 +74,10 @@ def _lsm(metadata: Details) -> Details:
 
 
 def _micromanager(tiff: Any, page: Any) -> Details:
-    """Its ImageJ header says µm, though its resolution tags are per centimetre."""
+    """Read Micro-Manager's metadata.
+
+    Its ImageJ header says µm, though its resolution tags are per centimetre.
+    """
     summary = (tiff.micromanager_metadata or {}).get("Summary", {})
     plane = page.tags.valueof("MicroManagerMetadata") or {}
     size = micrometres(summary.get("PixelSize_um") or plane.get("PixelSizeUm"), "um")

@@ -24,7 +24,7 @@ _CHUNK_SIDE = 512
 
 @contextlib.contextmanager
 def write_ome_zarr(path: Path, like: Image) -> Iterator[ArrayRegions]:
-    """Each level halves y and x, until a plane fits one chunk."""
+    """Write a pyramid. Each level halves y and x, until a plane fits one chunk."""
     import zarr
 
     shapes = [like.data.shape]

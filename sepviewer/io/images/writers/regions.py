@@ -24,7 +24,7 @@ class ArrayRegions:
 
 
 def stored_type(image: Image) -> np.dtype[Any]:
-    """The pixel type in native byte order, or the nearest that other programs can show."""
+    """Return the pixel type in native byte order, or the nearest that other programs can show."""
     name = np.dtype(image.data.dtype).name
     return np.dtype({"bool": "uint8", "float16": "float32"}.get(name, name))
 
@@ -34,12 +34,15 @@ def plane_chunks(shape: tuple[int, ...], side: int) -> tuple[int, ...]:
 
 
 def holds_class_numbers(image: Image) -> bool:
-    """Probabilities carry classes too, but have a channel for each."""
+    """Return whether an image's values are class numbers.
+
+    Probabilities carry classes too, but have a channel for each.
+    """
     return bool(image.classes) and image.channels == 1 and stored_type(image).kind in "iu"
 
 
 def class_palette(image: Image) -> Array | None:
-    """256 × RGB bytes with a black background, if the image is 8-bit class numbers."""
+    """Return 256 × RGB bytes with a black background, if the image is 8-bit class numbers."""
     if not holds_class_numbers(image) or stored_type(image) != np.uint8:
         return None
     palette = np.zeros((256, 3), np.uint8)

@@ -17,7 +17,7 @@ tubes, whose points are the middles of many voxels and so less noisy."""
 _LEAST_TUBE = 1.3
 
 
-class Curves(NamedTuple):
+class BranchPaths(NamedTuple):
     """Smoothed paths, as in `Centrelines`. `places` is where each skeleton point went, or −1."""
 
     bounds: Array
@@ -28,7 +28,7 @@ class Curves(NamedTuple):
     places: Array
 
 
-def curves(
+def smooth_branches(
     points: Array,
     bounds: Array,
     listed: Array,
@@ -36,7 +36,7 @@ def curves(
     outline: Array,
     owners: Array,
     sizes: Array,
-) -> Curves:
+) -> BranchPaths:
     """Smooth the paths that `trace` found among a skeleton's points.
 
     `degrees` are those of each path's two ends, and `owners` the points of the surface's voxels.
@@ -50,14 +50,14 @@ def curves(
     *shapes, listed_at = _finish(positions, volumes, bounds, degrees, tips, taps, sizes)
     places = np.full(len(points), -1)
     places.put(listed, listed_at)
-    return Curves._make((*shapes, places))
+    return BranchPaths._make((*shapes, places))
 
 
 @kernel
 def _gather(
     points: Array, bounds: Array, listed: Array, degrees: Array, voxel_size: float
 ) -> tuple[Array, Array]:
-    """The middle and the volume of the voxels of each point of each path."""
+    """Return the middle and the volume of the voxels of each point of each path."""
     positions, volumes = np.empty((len(listed), 3)), np.empty(len(listed))
     for at, point in enumerate(listed):
         volumes[at] = points[point, SUMS] * voxel_size
@@ -72,7 +72,7 @@ def _gather(
 
 @functools.lru_cache(16)
 def _taps(width: float) -> Array:
-    """A Gaussian, and the Gaussian of what that removes: this does not shrink a bend."""
+    """Return a Gaussian, and the Gaussian of what that removes: this does not shrink a bend."""
     width = min(width, 50.0)
     offsets = np.arange(-int(3.5 * width), int(3.5 * width) + 1)
     narrow, wide = (np.exp(-((offsets / width) ** 2) / spread) for spread in (2, 4))
@@ -87,7 +87,9 @@ def _distance(positions: Array, a: int, b: int) -> float:
 
 @kernel
 def _radius(volume: float, length: float, caps: float, axes: int) -> float:
-    """The radius of a tube, or of a band in 2D, of this volume and with this many round ends."""
+    """Return the radius of a tube, or of a band in 2D, of this volume and with this many round
+    ends.
+    """
     if axes == 2:
         return volume / (length + np.sqrt(length**2 + caps * np.pi * volume / 2) + 1e-30)
     radius = np.sqrt(volume / np.pi / (length + 1e-30))
@@ -137,7 +139,7 @@ def _tips(
     count: int,
     sizes: Array,
 ) -> tuple[Array, Array]:
-    """For each end of each path: its heading, and how far its voxels reach that way.
+    """Return, for each end of each path, its heading, and how far its voxels reach that way.
 
     Also returns the tip that each point is near, or −1.
     """

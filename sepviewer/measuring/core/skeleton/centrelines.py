@@ -9,26 +9,26 @@ from sepviewer.data.centrelines import Centrelines
 from sepviewer.data.run_length import Runs
 from sepviewer.kernels.graphs import connected, trace
 from sepviewer.kernels.jit import kernel
-from sepviewer.measuring.core.packed_voxels import lattice_of
+from sepviewer.measuring.core.packed_voxels import pack_voxels
 from sepviewer.measuring.core.regionprops import Voxel
-from sepviewer.measuring.core.skeleton.branch_geometry import curves
+from sepviewer.measuring.core.skeleton.branch_geometry import smooth_branches
 from sepviewer.measuring.core.skeleton.graph import (
     DEPTH,
     RUN,
     SUMS,
     Skeleton,
-    grafted,
+    add_branches,
     merged_points,
     skeleton_of,
 )
-from sepviewer.measuring.core.skeleton.short_branches import rod_ends, solidity, twig_ends
+from sepviewer.measuring.core.skeleton.short_branches import rod_ends, short_branch_tips, solidity
 
 # What thinning makes of a rough surface, in radii of the thickest branch at the junction: spurs,
 # and bridges within one junction. Fibres cross in a plane, but seldom meet in a stack.
 _PLANE_ARTEFACTS, _STACK_ARTEFACTS = (1.0, 0.7), (0.7, 0.5)
 _PINHOLE = 2 * np.pi
-_TWIG_SOLIDITY = 0.33
-"""A twig's tip stands in the open. The side of a bent or swollen fibre has more around it."""
+_TIP_SOLIDITY = 0.33
+"""A branch's tip stands in the open. The side of a bent or swollen fibre has more around it."""
 _PROTRUSION = 1.6
 """How far a branch must reach, in radii of the ball that fits at its junction."""
 _BLOB = 1.5
@@ -39,11 +39,11 @@ def centrelines(
     objects: Runs, reserve: Callable[[float], object], voxel: Voxel, shortest_spur: float
 ) -> Centrelines:
     """Trace objects that have no cavities, and whose runs are sorted by object."""
-    lattice, sizes = lattice_of(objects), np.array(voxel[objects.shape[0] == 1 :])
-    skeleton = skeleton_of(lattice, np.array(voxel), reserve)
+    packed, sizes = pack_voxels(objects), np.array(voxel[objects.shape[0] == 1 :])
+    skeleton = skeleton_of(packed, np.array(voxel), reserve)
     graph = _Graph(skeleton, sizes)
     if len(ends := graph.lost_ends(objects, np.array(voxel))):
-        graph = _Graph(grafted(skeleton, lattice, ends, np.array(voxel)), sizes)
+        graph = _Graph(add_branches(skeleton, packed, ends, np.array(voxel)), sizes)
     while graph.prune(shortest_spur):
         pass
     owners = objects.values[graph.points[graph.nodes[:, 0], RUN].astype(int)]
@@ -60,16 +60,20 @@ class _Graph:
         self._retrace()
 
     def lost_ends(self, objects: Runs, voxel: Array) -> Array:
-        """The entries of the surface that a branch should lead to, and none does."""
-        twigs, heights = twig_ends(self._outline, self._owners, self.curves, self._sizes)
-        if len(twigs) and objects.shape[0] > 1:
-            twigs = twigs[solidity(objects, self._outline[twigs], heights, voxel) < _TWIG_SOLIDITY]
+        """Return the entries of the surface that a branch should lead to, and none does."""
+        short_tips, heights = short_branch_tips(
+            self._outline, self._owners, self.curves, self._sizes
+        )
+        if len(short_tips) and objects.shape[0] > 1:
+            short_tips = short_tips[
+                solidity(objects, self._outline[short_tips], heights, voxel) < _TIP_SOLIDITY
+            ]
         if self.degrees.all():
-            return twigs
+            return short_tips
         volumes = self.points[:, SUMS] * self._sizes.prod() * (self.degrees == 0)
         flat = len(self._sizes) == 2
         diameters = np.sqrt(4 / np.pi * volumes) if flat else np.cbrt(6 / np.pi * volumes)
-        return np.append(twigs, rod_ends(self._outline, self._owners, diameters))
+        return np.append(short_tips, rod_ends(self._outline, self._owners, diameters))
 
     def prune(self, shortest_spur: float) -> bool:
         """Remove one round of artefacts and short spurs, and say whether there were any."""
@@ -104,10 +108,10 @@ class _Graph:
         ends = np.column_stack([self._bounds[:-1], self._bounds[1:] - 1])
         self.nodes = self._listed.take(ends)
         paths = self._bounds, self._listed, self.degrees.take(self.nodes)
-        self.curves = curves(self.points, *paths, self._outline, self._owners, self._sizes)
+        self.curves = smooth_branches(self.points, *paths, self._outline, self._owners, self._sizes)
 
 
-def gathered(parts: Sequence[Centrelines]) -> Centrelines:
+def concatenate(parts: Sequence[Centrelines]) -> Centrelines:
     def column(name: str, *blank: int, kind: type = float, counted: str = "") -> Array:
         arrays = [getattr(part, name)[name == "bounds" :] for part in parts]
         if counted:
@@ -140,7 +144,7 @@ def _artefacts(
     bridge: float,
     shortest_spur: float,
 ) -> tuple[Array, Array]:
-    """The branches to drop, and those so short that their two junctions are one."""
+    """Return the branches to drop, and those so short that their two junctions are one."""
     thickest, left = depths.copy(), degrees.copy()
     for branch in range(len(nodes)):
         for node in nodes[branch]:
@@ -176,7 +180,7 @@ def _small_loops(
     firsts: Array,
     branches: Array,
 ) -> Array:
-    """The longest side of each loop of two or three branches that a pinhole could have made.
+    """Return the longest side of each loop of two or three branches that a pinhole could have made.
 
     `branches` lists each point's branches, starting at its entry of `firsts`.
     """

@@ -11,7 +11,7 @@ import numpy as np
 from sepviewer.data.arrays import Array
 from sepviewer.kernels.graphs import closes_cycle
 from sepviewer.kernels.jit import kernel
-from sepviewer.measuring.core.packed_voxels import Lattice, position
+from sepviewer.measuring.core.packed_voxels import PackedVoxels, position
 from sepviewer.measuring.core.skeleton.thinning import thin
 
 RUN, DEPTH, PLACE, SUMS = 0, 1, 2, 5
@@ -30,33 +30,38 @@ class Skeleton(NamedTuple):
     outline: Array
 
 
-def skeleton_of(lattice: Lattice, voxel: Array, reserve: Callable[[float], object]) -> Skeleton:
-    """`reserve` is told the bytes that tracing will take beyond the lattice's, and may refuse."""
-    cells, removed, rounds, surface = thin(lattice)
+def skeleton_of(packed: PackedVoxels, voxel: Array, reserve: Callable[[float], object]) -> Skeleton:
+    """Thin objects, and link what is left into a graph.
+
+    `reserve` is told the bytes that tracing will take beyond the packed voxels, and may refuse.
+    """
+    cells, removed, rounds, surface = thin(packed)
     reserve(_BYTES_A_POINT * len(cells))
-    sizes = voxel[lattice.steps.shape[1] == 3 :]
-    points, owners = _share_out(lattice, cells, removed, voxel)
+    sizes = voxel[packed.steps.shape[1] == 3 :]
+    points, owners = _share_out(packed, cells, removed, voxel)
     points[:, DEPTH] = (rounds - 0.5) * sizes.max()
     if sizes.max() > 1.2 * sizes.min():
-        _limit_depths(lattice, cells, points, voxel)
-    links = _links(lattice, owners, cells)
+        _limit_depths(packed, cells, points, voxel)
+    links = _links(packed, owners, cells)
     # Three voxels that all touch make a triangle, which is no loop: its longest side goes.
-    knotted, spans = _knots(links, points)
+    knotted, spans = _junction_links(links, points)
     knotted = knotted[np.argsort(spans, kind="stable")]
     open_ = np.ones(len(links), bool)
     open_[knotted] = ~closes_cycle(len(points), links[knotted])
     links = links.compress(open_, axis=0)
-    return Skeleton(points, links, owners, surface, _positions(lattice, surface, voxel))
+    return Skeleton(points, links, owners, surface, _positions(packed, surface, voxel))
 
 
 @kernel
-def _share_out(lattice: Lattice, cells: Array, removed: Array, voxel: Array) -> tuple[Array, Array]:
-    run_at, steps = lattice.run_at, lattice.steps
+def _share_out(
+    packed: PackedVoxels, cells: Array, removed: Array, voxel: Array
+) -> tuple[Array, Array]:
+    run_at, steps = packed.run_at, packed.steps
     rows, owners = steps.shape[1], np.full(len(run_at), -1, np.int32)
     # The last row is where a cell without an owner leads: far away.
     points, middle = np.full((len(cells) + 1, SUMS + 4), 1e100), rows // 2
     for point, cell in enumerate(cells):
-        _start(points, point, run_at[cell], *position(lattice, cell, voxel))
+        _start(points, point, run_at[cell], *position(packed, cell, voxel))
         owners[cell] = point
 
     def nearer(
@@ -68,7 +73,7 @@ def _share_out(lattice: Lattice, cells: Array, removed: Array, voxel: Array) -> 
 
     # In reverse, so that each voxel has neighbours whose nearest point is known.
     for cell in removed[::-1]:
-        run, here = run_at[cell], position(lattice, cell, voxel)
+        run, here = run_at[cell], position(packed, cell, voxel)
         nearest, least = nearer(cell - 1, here, -1, 1e100)
         nearest, least = nearer(cell + 1, here, nearest, least)
         for apart in range(1, middle + 1, 2):
@@ -101,17 +106,20 @@ def _square_distance(points: Array, point: int, z: float, y: float, x: float) ->
 
 
 @kernel
-def _positions(lattice: Lattice, cells: Array, voxel: Array) -> Array:
+def _positions(packed: PackedVoxels, cells: Array, voxel: Array) -> Array:
     positions = np.empty((len(cells), 3))
     for at, cell in enumerate(cells):
-        positions[at, 0], positions[at, 1], positions[at, 2] = position(lattice, cell, voxel)
+        positions[at, 0], positions[at, 1], positions[at, 2] = position(packed, cell, voxel)
     return positions
 
 
 @kernel
-def _limit_depths(lattice: Lattice, cells: Array, points: Array, voxel: Array) -> None:
-    """Rounds of peeling overstate the depth in a coarse stack; half the shortest chord does not."""
-    run_at, steps = lattice.run_at, lattice.steps
+def _limit_depths(packed: PackedVoxels, cells: Array, points: Array, voxel: Array) -> None:
+    """Cap the depth of each point.
+
+    Rounds of peeling overstate the depth in a coarse stack; half the shortest chord does not.
+    """
+    run_at, steps = packed.run_at, packed.steps
     middle = steps.shape[1] // 2
     for point, start in enumerate(cells):
         for axis in range(2, -1 if middle > 1 else 0, -1):
@@ -125,8 +133,8 @@ def _limit_depths(lattice: Lattice, cells: Array, points: Array, voxel: Array) -
 
 
 @kernel
-def _links(lattice: Lattice, owners: Array, cells: Array) -> Array:
-    run_at, steps = lattice.run_at, lattice.steps
+def _links(packed: PackedVoxels, owners: Array, cells: Array) -> Array:
+    run_at, steps = packed.run_at, packed.steps
     links, count = np.empty((len(cells) * (3 * steps.shape[1] // 2) + 1, 2), np.int32), 0
     for point, cell in enumerate(cells):
         for row in range(steps.shape[1] // 2 + 1):
@@ -140,8 +148,8 @@ def _links(lattice: Lattice, owners: Array, cells: Array) -> Array:
 
 
 @kernel
-def _knots(links: Array, points: Array) -> tuple[Array, Array]:
-    """The links between junctions, and their squared lengths."""
+def _junction_links(links: Array, points: Array) -> tuple[Array, Array]:
+    """Return the links between junctions, and their squared lengths."""
     degrees = np.zeros(len(points), np.int32)
     for point in links.ravel():
         degrees[point] += 1
@@ -155,21 +163,21 @@ def _knots(links: Array, points: Array) -> tuple[Array, Array]:
     return knotted[:count], spans[:count]
 
 
-def grafted(skeleton: Skeleton, lattice: Lattice, ends: Array, voxel: Array) -> Skeleton:
+def add_branches(skeleton: Skeleton, packed: PackedVoxels, ends: Array, voxel: Array) -> Skeleton:
     """Add a straight branch to each of these entries of `surface`, from the point that owns it."""
     points, links, owners, surface, outline = skeleton
     cells = surface[ends]
     lengths = np.linalg.norm(outline[ends] - points[owners[cells], PLACE:SUMS], axis=1)
-    counts = np.ceil(lengths / voxel[lattice.steps.shape[1] == 3 :].max()).astype(np.int64)
+    counts = np.ceil(lengths / voxel[packed.steps.shape[1] == 3 :].max()).astype(np.int64)
     more = np.concatenate([points, np.empty((counts.sum(), points.shape[1]))])
-    added = _graft(lattice, more, len(points), owners, cells, counts, voxel)
+    added = _graft(packed, more, len(points), owners, cells, counts, voxel)
     links = np.concatenate([links, added])
     return Skeleton(more[: len(points) + len(added)], links, owners, surface, outline)
 
 
 @kernel
 def _graft(
-    lattice: Lattice,
+    packed: PackedVoxels,
     points: Array,
     old: int,
     owners: Array,
@@ -177,15 +185,15 @@ def _graft(
     counts: Array,
     voxel: Array,
 ) -> Array:
-    run_at, steps = lattice.run_at, lattice.steps
+    run_at, steps = packed.run_at, packed.steps
     links, queue = np.empty((len(points) - old, 2), np.int32), np.empty(len(owners), np.int32)
     first = old
     for end, count in zip(ends, counts):  # noqa: B905 (numba has no `strict`)
         base = owners[end]
-        if base >= old or not count:  # an earlier twig already leads there
+        if base >= old or not count:  # an earlier branch already leads there
             continue
         z0, y0, x0 = points[base, PLACE], points[base, PLACE + 1], points[base, PLACE + 2]
-        z, y, x = position(lattice, end, voxel)
+        z, y, x = position(packed, end, voxel)
         dz, dy, dx = (z - z0) / count, (y - y0) / count, (x - x0) / count
         for n in range(1, count + 1):
             _start(points, first + n - 1, points[base, RUN], z0 + n * dz, y0 + n * dy, x0 + n * dx)
@@ -203,7 +211,7 @@ def _graft(
                     owner = owners[other]
                     if owner < 0 or owner >= first:
                         continue
-                    z, y, x = position(lattice, other, voxel)
+                    z, y, x = position(packed, other, voxel)
                     along = ((z - z0) * dz + (y - y0) * dy + (x - x0) * dx) / (
                         dz**2 + dy**2 + dx**2
                     )
@@ -221,7 +229,9 @@ def _graft(
 
 @kernel
 def merged_points(points: Array, groups: Array) -> Array:
-    """One point for each of `groups`, which are numbered in the order of their first members."""
+    """Return one point for each of `groups`, which are numbered in the order of their first
+    members.
+    """
     merged, count = np.empty_like(points), 0
     for point, group in enumerate(groups):
         for column in range(points.shape[1]):

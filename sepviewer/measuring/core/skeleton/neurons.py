@@ -9,7 +9,7 @@ from sepviewer.kernels.graphs import closes_cycle, connected
 
 
 def thickest_point(lines: Centrelines) -> Array:
-    """Of the longest network; in a neuron that is the cell body."""
+    """Return the thickest point of the longest network, which in a neuron is the cell body."""
     if not len(lines.lengths):
         return np.zeros(3)
     longest = lines.objects == np.bincount(lines.objects, lines.lengths).argmax()
@@ -17,13 +17,13 @@ def thickest_point(lines: Centrelines) -> Array:
 
 
 def sholl(lines: Centrelines, distances: Array, radii: Array) -> Array:
-    """How many pieces have an end on each side of each radius, given each point's distance."""
+    """Count the pieces that cross each radius, given each point's distance from the centre."""
     ends = distances[lines.segments], distances[lines.segments + 1]
     near, far = np.sort(np.minimum(*ends)), np.sort(np.maximum(*ends))
     return np.searchsorted(near, radii) - np.searchsorted(far, radii)
 
 
-def forest(lines: Centrelines) -> tuple[Array, Array, Array]:
+def swc_trees(lines: Centrelines) -> tuple[Array, Array, Array]:
     """Return positions, radii and each point's parent, or −1. Parents come before their children.
 
     Each tree's root is its thickest point. A loop ends in a copy of the point that it returns to.

@@ -5,7 +5,7 @@ import numpy as np
 from sepviewer.data.arrays import Array
 from sepviewer.data.run_length import Runs
 from sepviewer.kernels.jit import kernel
-from sepviewer.measuring.core.skeleton.branch_geometry import Curves
+from sepviewer.measuring.core.skeleton.branch_geometry import BranchPaths
 
 _MOST_SEARCHED = 24
 _PROMINENCE = 0.7
@@ -14,8 +14,10 @@ _AT_ONCE = 1024
 
 
 @kernel
-def twig_ends(outline: Array, owners: Array, curves: Curves, sizes: Array) -> tuple[Array, Array]:
-    """The entries of `outline` that stand out from a branch by much of its radius, and their
+def short_branch_tips(
+    outline: Array, owners: Array, curves: BranchPaths, sizes: Array
+) -> tuple[Array, Array]:
+    """Return the entries of `outline` that stand out from a branch by much of its radius, and their
     distances from its centreline.
 
     The surface is the usual distance of the farthest voxels nearby, and not the radius, since a
@@ -61,7 +63,9 @@ def twig_ends(outline: Array, owners: Array, curves: Curves, sizes: Array) -> tu
 
 
 def solidity(objects: Runs, centres: Array, radii: Array, voxel: Array) -> Array:
-    """The share of the ball, or in a plane the disc, around each centre that is in an object."""
+    """Return the share of the ball, or in a plane the disc, around each centre that is in an
+    object.
+    """
     grid = np.mgrid[-3:4, -3:4, -3:4].reshape(3, -1).T / 3.3
     ball = grid[(np.linalg.norm(grid, axis=1) <= 1) & ((grid[:, 0] == 0) | (objects.shape[0] > 1))]
     ordered, shares = objects[np.argsort(objects.begins, kind="stable")], []
@@ -75,7 +79,7 @@ def solidity(objects: Runs, centres: Array, radii: Array, voxel: Array) -> Array
 
 @kernel
 def rod_ends(outline: Array, owners: Array, diameters: Array) -> Array:
-    """The two ends of each object that was worn to a point, though it is longer than wide.
+    """Return the two ends of each object that was worn to a point, though it is longer than wide.
 
     `diameters` are those of a ball of such a point's volume, and 0 for other points.
     """

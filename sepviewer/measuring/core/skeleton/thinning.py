@@ -6,7 +6,7 @@ import numpy as np
 
 from sepviewer.data.arrays import Array
 from sepviewer.kernels.jit import kernel
-from sepviewer.measuring.core.packed_voxels import Lattice
+from sepviewer.measuring.core.packed_voxels import PackedVoxels
 
 # A neighbourhood is 27 bits: x counts 1, y 3 and z 9.
 _Z, _Y, _X = np.indices((3, 3, 3)).reshape(3, -1) - 1
@@ -39,8 +39,11 @@ def _along_y(bits: int) -> int:
 
 @kernel
 def _role(around: int) -> int:
-    """A voxel is simple if both its neighbours and the background beside it are in one piece
-    (Bertrand and Malandain): removing it changes no connection."""
+    """Classify a voxel by its 26 neighbours.
+
+    A voxel is simple if both its neighbours and the background beside it are in one piece (Bertrand
+    and Malandain): removing it changes no connection.
+    """
     others = around & around - 1
     if not others:
         return _TIP if around else _INNER
@@ -60,14 +63,14 @@ def _role(around: int) -> int:
 
 
 @kernel
-def thin(lattice: Lattice) -> tuple[Array, Array, Array, Array]:
+def thin(packed: PackedVoxels) -> tuple[Array, Array, Array, Array]:
     """Return the cells that are left; the others, in the order that they went; the round, from 1,
     that laid each of the first bare; and the cells of the surface.
 
     Each round peels one layer, in eight classes of voxels that are not neighbours. In reading
     order, a bar of even width would unravel from its end and vanish.
     """
-    run_at, steps, firsts, corners = lattice
+    run_at, steps, firsts, corners = packed
     rows = steps.shape[1]
     middle, flat = rows // 2, rows == 3
     solid = (run_at >= 0).view(np.uint8)
