@@ -30,7 +30,7 @@ class UNet(nn.Module):
             first, second = (nn.Conv2d(n, outputs, 3, padding=1) for n in (inputs, outputs))
             return nn.Sequential(first, nn.ReLU(True), second, nn.ReLU(True))
 
-        self.down = nn.ModuleList(map(pair, (channels, *widths), widths))
+        self.down = nn.ModuleList(map(pair, (channels, *widths), widths, strict=True))
         steps = zip(widths[:0:-1], widths[-2::-1], strict=True)
         self.grow = nn.ModuleList(nn.ConvTranspose2d(a, b, 3, 2, 1, 1) for a, b in steps)
         self.up = nn.ModuleList(pair(2 * width, width) for width in widths[-2::-1])

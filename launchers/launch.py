@@ -34,12 +34,11 @@ def main() -> int:
     installed, with_torch, wanted = ENVIRONMENT / "edition", ENVIRONMENT / "torch", edition()
     if not (installed.exists() and installed.read_text() == wanted):
         print("Setting up sepviewer. This is done once, and takes a few minutes.", flush=True)
-        made = uv("venv", "--allow-existing", "--python", sys.executable, ENVIRONMENT)
+        made = uv("venv", "--clear", "--python", sys.executable, ENVIRONMENT)
         if not (made and install(".", "--reinstall-package", "sepviewer")):
             print("That failed. Check the internet connection, and try again.")
             return 1
         subprocess.run([PROGRAMS / "sepviewer", "prepare"])
-        with_torch.unlink(missing_ok=True)
         installed.write_text(wanted)
     if not with_torch.exists():
         # The build that suits this computer's graphics card or, where that is out of reach, PyPI's.

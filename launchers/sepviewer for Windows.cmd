@@ -2,7 +2,7 @@
 rem Double-click to open sepviewer. The first time, it fetches its own Python and libraries.
 setlocal
 if not defined SEPVIEWER_HOME set "SEPVIEWER_HOME=%LOCALAPPDATA%\sepviewer"
-if not defined SEPVIEWER_PYTHON set "SEPVIEWER_PYTHON=3.13"
+if not defined SEPVIEWER_PYTHON set "SEPVIEWER_PYTHON=3.14"
 set "UV_UNMANAGED_INSTALL=%SEPVIEWER_HOME%\uv"
 set "UV_PYTHON_INSTALL_DIR=%SEPVIEWER_HOME%\python"
 set "PATH=%UV_UNMANAGED_INSTALL%;%PATH%"

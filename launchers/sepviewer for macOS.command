@@ -7,4 +7,4 @@ if ! command -v uv >/dev/null; then
     curl -LsSf https://astral.sh/uv/install.sh | UV_UNMANAGED_INSTALL="$SEPVIEWER_HOME/uv" sh
 fi
 export UV_PYTHON_INSTALL_DIR="$SEPVIEWER_HOME/python"
-exec uv run --no-project --python "${SEPVIEWER_PYTHON:-3.13}" --script "$(dirname "$0")/launch.py" "$@"
+exec uv run --no-project --python "${SEPVIEWER_PYTHON:-3.14}" --script "$(dirname "$0")/launch.py" "$@"

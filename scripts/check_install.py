@@ -1,6 +1,6 @@
 """Install into clean environments outside the checkout, and segment the sample in the window.
 
-One is from a wheel, and one from the last commit's git URL. It needs uv, and a display.
+One is from a wheel, and one from the last commit's git URL. It needs a display.
 """
 
 import argparse
@@ -9,6 +9,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from uv import find_uv_bin
 
 ROOT = Path(__file__).resolve().parents[1]
 IN_THE_WINDOW = """
@@ -39,8 +41,8 @@ def check(source, python, folder):
     programs = folder / ("Scripts" if os.name == "nt" else "bin")
     homes = {f"XDG_{kind}_HOME": str(folder) for kind in ("CONFIG", "DATA", "STATE")}
     for words in (
-        ["uv", "venv", "--quiet", "--python", python, folder],
-        ["uv", "pip", "install", "--quiet", "--python", folder, source],
+        [find_uv_bin(), "venv", "--quiet", "--python", python, folder],
+        [find_uv_bin(), "pip", "install", "--quiet", "--python", folder, source],
         [programs / "sepviewer", "--version"],
         [programs / "npe2", "validate", "sepviewer"],
         [programs / "python", "-c", IN_THE_WINDOW],
@@ -54,7 +56,7 @@ if __name__ == "__main__":
     parser.add_argument("--python", default=sys.executable)
     python = parser.parse_args().python
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        subprocess.run(["uv", "build", "--quiet", "--out-dir", scratch, ROOT], check=True)
+        subprocess.run([find_uv_bin(), "build", "--quiet", "--out-dir", scratch, ROOT], check=True)
         (wheel,) = Path(scratch).glob("*.whl")
         for name, source in {"wheel": wheel, "git": f"sepviewer @ git+{ROOT.as_uri()}"}.items():
             print(f"From {name}:", flush=True)

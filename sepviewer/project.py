@@ -82,7 +82,7 @@ class ProjectEdits:
     split: bool | dict[int, bool] = False
 
     @classmethod
-    def stored(cls, entries: Sequence[ProjectImage], measuring: MeasureSettings) -> "ProjectEdits":
+    def stored(cls, entries: Sequence[ProjectImage], measuring: MeasureSettings) -> ProjectEdits:
         images = {
             (e.fingerprint, e.series): ImageEdits(
                 e.axes,

@@ -14,7 +14,6 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, windows-latest, macos-latest]
-        python: ["3.11", "3.13"]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     defaults:
@@ -26,7 +25,6 @@ jobs:
       - uses: actions/checkout@v4
       - uses: astral-sh/setup-uv@v6
         with:
-          python-version: ${{ matrix.python }}
           activate-environment: true
       - name: Supply Qt's libraries, and OpenGL where there is no graphics card
         uses: pyvista/setup-headless-display-action@v4
@@ -35,7 +33,7 @@ jobs:
       - run: uv pip install -r requirements-dev.txt --editable ".[torch]"
       - if: runner.os == 'Linux'
         run: ruff check && ruff format --check && mypy && lint-imports
-      - run: pytest
+      - run: pytest --numprocesses auto --dist worksteal
       - run: python scripts/check_install.py
 
   launcher:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sepviewer.banks.montage import Montage, make_montage
 from sepviewer.banks.separable import SeparableBank
-from sepviewer.data.arrays import Array
+from sepviewer.data.arrays import Array, box_between
 from sepviewer.data.bank import CPFactors, FilterBank
 from sepviewer.data.image import Image
 from sepviewer.kernels.fft_convolution import FFTConvolver
@@ -105,7 +105,7 @@ def _responses(
     shape, taps = image.volume_shape, (1, *dense.shape)[-3:]
     sides = np.minimum((1, _PATCH, _PATCH), shape)
     starts = np.clip(centre - sides // 2, 0, shape - sides) - np.subtract(taps, 1) // 2
-    box = tuple(map(slice, starts.tolist(), (starts + sides + taps - 1).tolist()))
+    box = box_between(starts, (starts + sides + taps - 1))
     part = np.asarray(image.data[frame, channel, *mirrored_part(box, shape)], np.float32)
     block = mirror(np.where(np.isfinite(part), part, 0), box, shape)
     block = (block - block.mean()) / (np.ptp(block) or 1)

@@ -63,7 +63,7 @@ def _paired(
     if in_order:
         if len(masks) != len(images):
             raise SepviewerError(f"There are {len(masks)} masks, but {len(images)} images.")
-        return list(map(Pair, masks, images))
+        return list(map(Pair, masks, images, strict=True))
     origins = [provenance_of(mask) for mask in masks]
     by_print = defaultdict(list)
     for image in dict.fromkeys(images) if any("image" in origin for origin in origins) else ():
@@ -75,13 +75,13 @@ def _paired(
         candidates.append(([i for i in copies if i in names] or copies)[:1] or names)
         series.append(origin.get("series") if copies else None)
     if all(len(fits) == 1 for fits in candidates):
-        return list(map(Pair, masks, (fits[0] for fits in candidates), series))
+        return list(map(Pair, masks, (fits[0] for fits in candidates), series, strict=True))
     ordered = len(masks) == len(images) and (
         len(masks) == 1
         or (typed and not _whole(masks, [file for image in images for file in groups[image]]))
     )
     if ordered and all(not fits or i in fits for i, fits in zip(images, candidates, strict=True)):
-        return list(map(Pair, masks, images, series))
+        return list(map(Pair, masks, images, series, strict=True))
     raise SepviewerError(_refusal(masks, images, candidates))
 
 

@@ -238,7 +238,7 @@ class _Series:
             return action.predict(self._image, out, dtype=settings.dtype or "float32", **options)
         return action.segment(self._image, out, **options)
 
-    def _measure(self, result: Image, progress: Progress) -> "Measurement":
+    def _measure(self, result: Image, progress: Progress) -> Measurement:
         from sepviewer.measuring.measure import measure_corrected  # a plain batch needs none
 
         settings = self._settings
@@ -279,7 +279,7 @@ def _spacing(
 
 
 @functools.lru_cache(1)
-def _sorter(record: SorterRecord) -> "Sorter":
+def _sorter(record: SorterRecord) -> Sorter:
     from sepviewer.object_classes.classifier import Sorter
 
     return Sorter(record)

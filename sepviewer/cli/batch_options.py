@@ -34,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(
-    action: "sv.Model | sv.Denoise",
-    settings: "BatchSettings",
+    action: sv.Model | sv.Denoise,
+    settings: BatchSettings,
     options: argparse.Namespace,
     label: str,
 ) -> common.Report:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import sepviewer as sv
 from sepviewer.data.errors import SepviewerError
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from sepviewer.batch.pairing import Pair
     from sepviewer.data.model import ModelRecord
 
-Settings = TypeVar("Settings")
 BANK_HELP = "a file; 2d or 3d for a built-in bank; or gabor, leung-malik or gaussian-derivative"
 
 
@@ -59,7 +58,7 @@ def announce(lines: Sequence[str]) -> None:
         print(*lines, sep="\n", file=sys.stderr)
 
 
-def announce_groups(pairs: Sequence["Pair"]) -> None:
+def announce_groups(pairs: Sequence[Pair]) -> None:
     from sepviewer.images.channel_groups import describe_groups
 
     announce(describe_groups({pair.image: pair.files for pair in pairs}, ()))
@@ -71,7 +70,7 @@ def corrections(options: argparse.Namespace) -> dict[str, Any]:
 
 def open_image(
     path: Path | Sequence[Path], options: argparse.Namespace, series: int = 0
-) -> "sv.Image":
+) -> sv.Image:
     return sv.read_image(path, series, in_order=True, **corrections(options))
 
 
@@ -132,7 +131,7 @@ def add_mask_options(parser: argparse.ArgumentParser) -> None:
 
 
 def open_labelled(
-    options: argparse.Namespace, *others: Path | None, model: "ModelRecord | None" = None
+    options: argparse.Namespace, *others: Path | None, model: ModelRecord | None = None
 ) -> tuple[list[Any], Any]:
     """Return the images, and their labels as keywords of `train`, once the output is known to be
     free.
@@ -185,7 +184,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def open_model(options: argparse.Namespace, record: "ModelRecord | None" = None) -> "sv.Model":
+def open_model(options: argparse.Namespace, record: ModelRecord | None = None) -> sv.Model:
     """Open the model with the options applied. `record` is its file, if that has been read."""
     model = sv.Model(record) if record else sv.load_model(options.model)
     model = model.with_sensitivity(dict(options.sensitivity or ()))
@@ -207,7 +206,7 @@ def add_bank_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0)
 
 
-def open_bank(options: argparse.Namespace) -> "sv.FilterBank | sv.SeparableBank":
+def open_bank(options: argparse.Namespace) -> sv.FilterBank | sv.SeparableBank:
     from sepviewer.banks.library import GENERATORS, builtin_bank
 
     name = str(options.bank)
@@ -218,7 +217,7 @@ def open_bank(options: argparse.Namespace) -> "sv.FilterBank | sv.SeparableBank"
     return sv.read_bank(options.bank, options.key, options.layout)
 
 
-def given(options: argparse.Namespace, settings: type[Settings]) -> Settings:
+def given[Settings](options: argparse.Namespace, settings: type[Settings]) -> Settings:
     """Fill a settings type from the options of the same names; it supplies the defaults."""
     values = {entry.name: getattr(options, entry.name, None) for entry in fields(settings)}  # type: ignore[arg-type]
     return settings(**{name: value for name, value in values.items() if value is not None})

@@ -79,8 +79,8 @@ def given_settings(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def settings_of(
-    options: argparse.Namespace, project: "ProjectRecord | None"
-) -> "tuple[MeasureSettings, sv.Sorter | None]":
+    options: argparse.Namespace, project: ProjectRecord | None
+) -> tuple[MeasureSettings, sv.Sorter | None]:
     """Return the options, over what the project says."""
     from sepviewer.data.measuring import MeasureSettings
 
@@ -145,7 +145,7 @@ def run(options: argparse.Namespace) -> common.Report:
 
 
 def _meanings(
-    options: argparse.Namespace, masks: list[Path], errors: list[str], progress: "sv.Progress"
+    options: argparse.Namespace, masks: list[Path], errors: list[str], progress: sv.Progress
 ) -> tuple[dict[Path, list[Any]], list[str]]:
     """Return what each series of each mask means, decided for all together. A bad file has none."""
     from sepviewer.execution.budget import Budget
@@ -182,7 +182,7 @@ def _check(options: argparse.Namespace, masks: list[Path], images: list[Any]) ->
         common.check_target(target, options.overwrite, [*masks, *images, options.within])
 
 
-def _export(measurement: "sv.Measurement", options: argparse.Namespace, series: int) -> list[str]:
+def _export(measurement: sv.Measurement, options: argparse.Namespace, series: int) -> list[str]:
     from sepviewer.io.tables import write_table
 
     writers = {

@@ -35,7 +35,7 @@ def run(options: argparse.Namespace) -> common.Report:
     return common.Report({**data, "output": options.output}, lines + saved)
 
 
-def _describe(sorter: "sv.Sorter", options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+def _describe(sorter: sv.Sorter, options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
     with common.progress_bar("Checking") as progress:
         confusion = sorter.confusion(progress=progress)
     if options.output:
@@ -51,7 +51,7 @@ def _describe(sorter: "sv.Sorter", options: argparse.Namespace) -> tuple[dict[st
     return {"classes": names, "confusion": confusion.tolist(), "accuracy": accuracy}, lines
 
 
-def _sort(sorter: "sv.Sorter", options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+def _sort(sorter: sv.Sorter, options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
     from sepviewer.batch.paths import mask_paths
     from sepviewer.io.tables import write_table
     from sepviewer.object_classes.files import sort_pictures

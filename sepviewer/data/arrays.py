@@ -3,6 +3,7 @@
 import math
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 import numpy as np
@@ -96,6 +97,10 @@ def as_tczyx(array: Array, axes: str) -> Array:
 
 def whole(shape: tuple[int, ...]) -> Box:
     return tuple(slice(0, size) for size in shape)
+
+
+def box_between(starts: Iterable[Any], stops: Iterable[Any]) -> Box:
+    return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
 
 
 def box_shape(box: Box) -> tuple[int, ...]:

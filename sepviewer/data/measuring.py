@@ -25,7 +25,7 @@ class Calibration(NamedTuple):
     flat: bool
 
     @classmethod
-    def of(cls, image: Image) -> "Calibration":
+    def of(cls, image: Image) -> Calibration:
         (z, y, x), flat = image.spacing, image.volume_shape[0] == 1
         z = x if flat else z
         return cls((z, y, x), "um", flat) if z and y and x else cls((1.0, 1.0, 1.0), "px", flat)
@@ -105,7 +105,7 @@ class MeasureSettings:
         pixels = Calibration((1.0, 1.0, 1.0), "px", scale.flat)
         return self.size_unit in (None, scale.size_unit, pixels.size_unit) or not self.has_sizes
 
-    def for_scale(self, scale: Calibration, name: str) -> "MeasureSettings":
+    def for_scale(self, scale: Calibration, name: str) -> MeasureSettings:
         """Return these settings in an image's units, converting sizes that were set in pixels."""
         if not self.fits(scale):
             was = format_unit(str(self.size_unit))

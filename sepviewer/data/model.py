@@ -97,7 +97,7 @@ class ModelRecord:
         """The layers that refining has tuned last, if any."""
         return self.blend.stack if self.blend else next(iter(self._of(SeparableCNN)), None)
 
-    def with_cnn(self, cnn: SeparableCNN, weight: float, shift: tuple[float, ...]) -> "ModelRecord":
+    def with_cnn(self, cnn: SeparableCNN, weight: float, shift: tuple[float, ...]) -> ModelRecord:
         """Return this model with `cnn` blended into its scores or, at a weight of 1, in their
         place.
         """

@@ -47,7 +47,7 @@ class ObjectCrops:
         return f"{'2D' if self.pictures.shape[2] == 1 else '3D'} with {channels}"
 
     @classmethod
-    def joined(cls, parts: Sequence["ObjectCrops"]) -> Self:
+    def joined(cls, parts: Sequence[ObjectCrops]) -> Self:
         if len(kinds := {part.kind for part in parts}) > 1:
             raise SepviewerError(f"The examples do not go together: {' and '.join(sorted(kinds))}.")
         return cls(

@@ -37,7 +37,7 @@ class StoredStrokes:
             raise SepviewerError("Its strokes lie outside their image.")
 
     @classmethod
-    def of(cls, strokes: Strokes) -> "StoredStrokes":
+    def of(cls, strokes: Strokes) -> StoredStrokes:
         corners = sorted(strokes.blocks)
         cells = np.array([strokes.blocks[corner] for corner in corners], np.uint8)
         t, z, y, x = strokes.shape

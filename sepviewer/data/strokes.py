@@ -41,7 +41,7 @@ class Strokes(RegionArray):
                 out[shared[0]] = block[None, None][shared[1]]
         return out
 
-    def painted(self, corner: Corner, where: Array, number: int) -> "Strokes":
+    def painted(self, corner: Corner, where: Array, number: int) -> Strokes:
         """Set the voxels of a ZYX mask whose first voxel is at `corner`; 0 erases."""
         frame, front, top, left = corner
         patch = (slice(top, top + where.shape[1]), slice(left, left + where.shape[2]))
@@ -58,11 +58,11 @@ class Strokes(RegionArray):
                 blocks[key] = block
         return Strokes(self.shape, blocks)
 
-    def without(self, number: int) -> "Strokes":
+    def without(self, number: int) -> Strokes:
         """Erase one class everywhere."""
         return self.where({key: block != number for key, block in self.blocks.items()})
 
-    def where(self, masks: Mapping[Corner, Array]) -> "Strokes":
+    def where(self, masks: Mapping[Corner, Array]) -> Strokes:
         """Keep the paint that each block's mask covers."""
         kept = ((key, block * masks[key]) for key, block in self.blocks.items())
         return Strokes(self.shape, {key: block for key, block in kept if block.any()})

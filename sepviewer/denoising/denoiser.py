@@ -112,7 +112,7 @@ class Denoiser:
         image: Image,
         settings: Denoise,
         dtype: DTypeLike | None = None,
-        earlier: "Denoiser | None" = None,
+        earlier: Denoiser | None = None,
     ) -> None:
         if image.classes or image.numbers_objects:
             raise SepviewerError(f"{image.name} is a segmentation, which has no noise to remove.")

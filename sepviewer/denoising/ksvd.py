@@ -116,7 +116,9 @@ class ChannelModel:
         wanted = min(counts.prod(), _SAMPLE_VOXELS // size.prod())
         chosen = np.sort(np.random.default_rng(0).choice(counts.prod(), wanted, replace=False))
         starts = np.minimum(np.transpose(np.unravel_index(chosen, counts)) * size, shape - size)
-        boxes = (map(slice, start.tolist(), (start + size).tolist()) for start in starts)
+        boxes = (
+            map(slice, start.tolist(), (start + size).tolist(), strict=True) for start in starts
+        )
         return np.array([self._data[*self._place, *box] for box in boxes])
 
     def _learned(self, atoms: Floats, threads: int | None, progress: Progress) -> Floats | None:

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sepviewer.data.arrays import Array, Box, Floats, describe_shape
+from sepviewer.data.arrays import Array, Box, Floats, box_between, describe_shape
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.denoising.denoiser import Denoiser, full_rank
@@ -75,7 +75,10 @@ class LivePreview:
             stops = np.minimum(np.add(corner, self._most), view.stops).tolist()
             for top in range(corner[0], stops[0], _SLAB):
                 progress.check()
-                box = slice(top, min(top + _SLAB, stops[0])), *map(slice, corner[1:], stops[1:])
+                box = (
+                    slice(top, min(top + _SLAB, stops[0])),
+                    *map(slice, corner[1:], stops[1:], strict=True),
+                )
                 for channel, picture in enumerate(self.picture):
                     view.merge(picture, self.denoiser.region(view.frame, channel, box), box)
             self._done.add(corner)
@@ -135,7 +138,7 @@ def psnr_by_rank(
         )
     size = np.minimum(image.volume_shape, _JUDGED[denoiser.size[0] > 1])
     start = (image.volume_shape - size) // 2
-    box = tuple(map(slice, start.tolist(), (start + size).tolist()))
+    box = box_between(start, (start + size))
     clean = np.asarray(reference.data[frame, channel, *box])
     yield 0, psnr(np.asarray(image.data[frame, channel, *box]), clean)
     bank = settings.dictionary or dct_dictionary(denoiser.size)

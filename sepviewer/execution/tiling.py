@@ -5,14 +5,10 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
 
 from sepviewer.data.arrays import Box
 from sepviewer.data.errors import SepviewerError
 from sepviewer.execution.progress import Progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 Tile = tuple[int, Box]
 """A time point, and a box of it."""
@@ -25,8 +21,7 @@ _POOL = ThreadPoolExecutor(1024, "sepviewer-tile")
 def thread_count(threads: int | None = None) -> int:
     """Return the threads asked for, or else one for each core that this process may run on."""
     if threads is None:
-        pinned = hasattr(os, "sched_getaffinity")
-        return len(os.sched_getaffinity(0)) if pinned else os.cpu_count() or 1
+        return os.process_cpu_count() or 1
     if threads < 1:
         raise SepviewerError(f"The number of threads must be at least 1, not {threads}.")
     return threads
@@ -50,7 +45,7 @@ def split(shape: Sequence[int], most: Sequence[int], multiples: Sequence[int] = 
     return list(itertools.product(*spans))
 
 
-def run_tiles(
+def run_tiles[Item, Result](
     work: Callable[[Item], Result],
     tiles: Sequence[Item],
     threads: int | None = None,

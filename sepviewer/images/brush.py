@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from sepviewer.data.arrays import Array
+from sepviewer.data.arrays import Array, box_between
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.strokes import Corner, Strokes, block_box
 from sepviewer.images.view import View, display_spacing
@@ -22,9 +22,7 @@ def strokes_picture(view: View, strokes: Strokes, mark: Corner | None = None) ->
         distance = np.hypot(*np.ogrid[(slice(-_MARK_RADIUS, _MARK_RADIUS + 1),) * 2])
         ring = np.uint8(MARK) * (abs(distance - _MARK_RADIUS) < 0.5)
         starts = np.subtract(mark, (0, 0, _MARK_RADIUS, _MARK_RADIUS))
-        blocks.append(
-            (ring[None], tuple(map(slice, starts, starts + np.array((1, 1, *ring.shape)))))
-        )
+        blocks.append((ring[None], box_between(starts, starts + np.array((1, 1, *ring.shape)))))
     picture = None
     for block, (frame, *box) in blocks:
         if frame.start == view.frame and view.starts[0] <= box[0].start < view.stops[0]:
@@ -44,7 +42,7 @@ def enclosed_area(strokes: Strokes, view: View, point: Sequence[float]) -> tuple
         raise SepviewerError("Click inside the image to fill.")
     reach = _FILL_REACH * np.isin(range(3), view.axes)
     low, high = np.maximum(seed - reach, 0), np.minimum(seed + reach + 1, shape)
-    labels = strokes[view.frame, *map(slice, low.tolist(), high.tolist())]
+    labels = strokes[view.frame, *map(slice, low.tolist(), high.tolist(), strict=True)]
     inner = tuple(seed - low)
     areas, _ = scipy.ndimage.label(labels == labels[inner])
     area = areas == areas[inner]
@@ -77,10 +75,10 @@ def brush(
     if (low >= high).any():
         return strokes
 
-    grid = np.ogrid[tuple(map(slice, low, high))]
+    grid = np.ogrid[box_between(low, high)]
     offsets = [(axis - at) * size for axis, at, size in zip(grid, first, sizes, strict=True)]
     line = (last - first) * sizes
-    along = sum(map(np.multiply, offsets, line)) / max(line @ line, 1e-9)
+    along = sum(map(np.multiply, offsets, line, strict=True)) / max(line @ line, 1e-9)
     across = [o - np.clip(along, 0, 1) * step for o, step in zip(offsets, line, strict=True)]
     inside = sum(part**2 for part in across) <= radius**2
     return strokes.painted((view.frame, *low.tolist()), np.asarray(inside), number)

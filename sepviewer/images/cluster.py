@@ -5,7 +5,7 @@ import itertools
 import queue
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from sepviewer.execution.tiling import Tile
 from sepviewer.images.files import given_axes, opened_from, read_image
 from sepviewer.io.images.lazy_arrays import EAGER_BYTES
 
-Item = TypeVar("Item")
 TileWork = Callable[[Tile], Array]
 
 _CONNECT_SECONDS = 10
@@ -45,7 +44,7 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._client.close()
 
-    def map(
+    def map[Item](
         self, work: Callable[[Item], Any], items: Sequence[Item], progress: Progress
     ) -> Iterator[tuple[Item, Any]]:
         """Yield each item as it ends, with its result or else a `SepviewerError`."""
@@ -54,7 +53,7 @@ class Cluster:
         except (OSError, self._closed_error) as error:
             raise SepviewerError(f"The cluster's scheduler has gone: {error}.") from error
 
-    def _map(
+    def _map[Item](
         self, work: Callable[[Item], Any], items: Sequence[Item], progress: Progress
     ) -> Iterator[tuple[Item, Any]]:
         client, waiting = self._client, iter(items)

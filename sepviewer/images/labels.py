@@ -76,7 +76,9 @@ def labels_as_strokes(
     if within is not None or mask_kind:
         what = "A kind of mask" if mask_kind else "A field of view"
         raise SepviewerError(f"{what} goes with masks; strokes need none.")
-    return Labels(list(map(as_strokes, one_each(strokes, "strokes", len(images)), images)))
+    return Labels(
+        list(map(as_strokes, one_each(strokes, "strokes", len(images)), images, strict=True))
+    )
 
 
 def one_each(items: Any, role: str, count: int) -> list[Any]:

@@ -67,7 +67,13 @@ class NormalisedFrame:
         """Return each channel's finite ZYX values: `box` of this grid, and `margin` around it."""
         wide = expand_box(box, margin)
         taps = list(
-            map(interpolation, mirrored_part(wide, self.shape), self.shape, self.image.volume_shape)
+            map(
+                interpolation,
+                mirrored_part(wide, self.shape),
+                self.shape,
+                self.image.volume_shape,
+                strict=True,
+            )
         )
         block = self._normalised(tuple(tap.span for tap in taps))
         for axis, tap in enumerate(taps, 1):

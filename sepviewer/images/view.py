@@ -33,7 +33,7 @@ class View:
     normal: int | None
 
     @classmethod
-    def flat(cls, image: Image, frame: int, normal: int, depth: int | None, visible: Box) -> "View":
+    def flat(cls, image: Image, frame: int, normal: int, depth: int | None, visible: Box) -> View:
         """Return the slice at `depth` or, for None, the projection; whole, or else around
         `visible`.
         """
@@ -54,7 +54,7 @@ class View:
         return cls(image, frame, tuple(starts), tuple(stops), tuple(steps), normal)
 
     @classmethod
-    def volume(cls, image: Image, frame: int) -> "View":
+    def volume(cls, image: Image, frame: int) -> View:
         """Read the whole stack, thinned along its finest axes until a graphics card can hold it."""
         sizes = np.array(image.volume_shape)
         steps = -(-sizes // _MOST_VOLUME_SIDE)
@@ -66,7 +66,7 @@ class View:
 
     @property
     def box(self) -> Box:
-        return tuple(map(slice, self.starts, self.stops, self.steps))
+        return tuple(map(slice, self.starts, self.stops, self.steps, strict=True))
 
     @property
     def axes(self) -> list[int]:

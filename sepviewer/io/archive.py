@@ -9,15 +9,13 @@ import json
 import math
 import zipfile
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 
 from sepviewer.data.arrays import Array
 from sepviewer.data.errors import SepviewerError
 from sepviewer.io.files import replacing
-
-Record = TypeVar("Record")
 
 MAX_UNPACKED_BYTES = 2**30
 _MAX_MANIFEST_BYTES = 2**24
@@ -62,7 +60,7 @@ def as_json(content: Any) -> Any:
     return json.loads(text, object_hook=inlined)
 
 
-def from_json(kind: type[Record], content: Any) -> Record:
+def from_json[Record](kind: type[Record], content: Any) -> Record:
     def unpacked(entry: dict[str, Any]) -> Any:
         if _ARRAY_KEY not in entry:
             return entry
@@ -116,7 +114,7 @@ def read_archive(path: Path, kind: str, version: int) -> Any:
         return json.loads(text, object_hook=with_arrays)["content"]
 
 
-def validated(kind: type[Record], content: Any) -> Record:
+def validated[Record](kind: type[Record], content: Any) -> Record:
     """Build nested dataclasses from an archive's content, checking the type of every field."""
     return _validator(kind).validate_python([content])[0]  # type: ignore[arg-type]
 

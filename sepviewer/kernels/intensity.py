@@ -32,7 +32,7 @@ class Rescaling(NamedTuple):
     gain: float = 1.0
     offset: float = 0.0
 
-    def after(self, other: "Rescaling") -> "Rescaling":
+    def after(self, other: Rescaling) -> Rescaling:
         return Rescaling(self.gain * other.gain, self.offset + self.gain * other.offset)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from sepviewer.data.arrays import Array
+from sepviewer.data.arrays import Array, box_between
 
 _STROKE_LENGTH = 24
 
@@ -24,7 +24,7 @@ def neuron(
     def stamp(centre: Array, radius: float, brightness: float, counts: bool) -> None:
         low = np.maximum(0, np.floor((centre - radius - 1) / steps)).astype(int)
         high = np.minimum(shape, np.ceil((centre + radius + 1) / steps) + 1).astype(int)
-        box = tuple(map(slice, low, np.maximum(low, high)))
+        box = box_between(low, np.maximum(low, high))
         axes = zip(np.ogrid[box], steps, centre, strict=True)
         distance = np.sqrt(sum((index * step - at) ** 2 for index, step, at in axes))
         glow[box] = np.maximum(glow[box], brightness * np.clip(radius + 0.5 - distance, 0, 1))
@@ -71,7 +71,8 @@ def paint_strokes(
             starts = np.argwhere(inside), np.argwhere(near if near.any() else inside)
             path = np.zeros(inside.shape, bool)
             for stroke in range(count):
-                _walk(path, depth, rng.choice(starts[stroke % 2]), rng.uniform(0, 2 * np.pi))
+                start = np.asarray(rng.choice(starts[stroke % 2]))
+                _walk(path, depth, start, rng.uniform(0, 2 * np.pi))
             # Keep off the very edge, except where that would leave nothing of a thin structure.
             safe = (depth > 1) | (inside & (scipy.ndimage.maximum_filter(depth, 3) < 2))
             strokes[z][scipy.ndimage.binary_dilation(path) & safe] = number

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +20,6 @@ from sepviewer.measuring.core.packed_voxels import BYTES_A_RUN, BYTES_A_VOXEL
 from sepviewer.measuring.core.skeleton.centrelines import centrelines, concatenate
 from sepviewer.measuring.core.watershed import watershed_split
 from sepviewer.measuring.masks import Mask
-
-Result = TypeVar("Result")
 
 _GROUP_BYTES = 2**24
 _DENSEST = 4  # a mesh of single voxels takes this many times the memory of a solid object
@@ -151,7 +148,7 @@ class ObjectLabeller:
         parts = [part.with_values(part.values + n) for part, n in zip(parts, befores, strict=False)]
         return morphology.relabel_sequential(run_length.concatenate(parts, objects.shape))
 
-    def _in_groups(
+    def _in_groups[Result](
         self,
         objects: Runs,
         work: Callable[[Runs, Callable[[float], None]], Result],
@@ -172,7 +169,7 @@ class ObjectLabeller:
         self.budget.require(need if need < _MOST_PACKED_BYTES else np.inf, largest, remedy)
         ordered = objects[np.argsort(objects.values, kind="stable")]
         bounds = [*np.searchsorted(ordered.values, firsts + 1), len(ordered)]
-        parts = list(map(slice, bounds, bounds[1:]))
+        parts = list(map(slice, bounds[:-1], bounds[1:], strict=True))
 
         def reserve(more: float) -> None:
             self.budget.require(need + more, largest, remedy)

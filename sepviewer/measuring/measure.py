@@ -35,7 +35,7 @@ def measure(
     *,
     within: Any = None,
     mask_kind: str | MaskMeaning | None = None,
-    sorter: "Sorter | None" = None,
+    sorter: Sorter | None = None,
     threads: int | None = None,
     memory: float | None = None,
     progress: Progress | None = None,
@@ -71,7 +71,7 @@ def measure_corrected(
     image: Image,
     settings: MeasureSettings,
     corrections: Corrections,
-    sorter: "Sorter | None",
+    sorter: Sorter | None,
     budget: Budget,
     progress: Progress,
 ) -> Measurement:
@@ -83,7 +83,7 @@ def measure_corrected(
 def _sorted(
     labeller: ObjectLabeller,
     regions: Sequence[Runs] | None,
-    sorter: "Sorter | None",
+    sorter: Sorter | None,
     progress: Progress,
 ) -> Measurement:
     if sorter is None:

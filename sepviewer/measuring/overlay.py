@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sepviewer.data.arrays import Array
+from sepviewer.data.arrays import Array, box_between
 from sepviewer.data.centrelines import Centrelines
 from sepviewer.data.image import Image
 from sepviewer.data.measuring import Calibration
@@ -38,7 +38,7 @@ def object_at(view: View, numbers: Array, voxel: Array, reach: float) -> int:
     place = ((voxel - view.starts) / view.steps)[view.axes]
     low, high = (np.rint(place + side * reach).astype(int) for side in (-1, 1))
     low, high = np.maximum(low, 0), np.maximum(high + 1, 0)
-    near = np.argwhere(numbers[tuple(map(slice, low, high))]) + low
+    near = np.argwhere(numbers[box_between(low, high)]) + low
     return int(numbers[*near[np.square(near - place).sum(axis=1).argmin()]]) if len(near) else 0
 
 

@@ -170,7 +170,7 @@ class Measurement:
         meaning = {"classes": result.classes, "background": result.background}
         return self._picture(data, channel_names=("Class",), **meaning)
 
-    def _picture(self, data: "Labels", **details: Any) -> Image:
+    def _picture(self, data: Labels, **details: Any) -> Image:
         image = self.image
         missing = frozenset((t, 0, z) for t in self.absent for z in range(image.volume_shape[0]))
         details |= {"interval": image.interval, "missing": missing}

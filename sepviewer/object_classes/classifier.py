@@ -144,10 +144,10 @@ class Sorter:
         return all(np.isfinite(p.figures[:, MICROMETRES]).all() for p in (crops, self._crops))
 
     @functools.cached_property
-    def _fits(self) -> dict[bool, tuple[FeatureWeighting, "SDTDLClassifier"]]:
+    def _fits(self) -> dict[bool, tuple[FeatureWeighting, SDTDLClassifier]]:
         return {}
 
-    def _fitted(self, calibrated: bool) -> tuple[FeatureWeighting, "SDTDLClassifier"]:
+    def _fitted(self, calibrated: bool) -> tuple[FeatureWeighting, SDTDLClassifier]:
         from sepviewer.object_classes.estimator import (
             SDTDLClassifier,  # scikit-learn is slow to import
         )

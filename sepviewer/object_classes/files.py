@@ -98,4 +98,4 @@ def _from_folders(folder: Path, progress: Progress) -> SorterRecord:
     crops = crop_single_objects([path for paths in files.values() for path in paths], progress)
     ObjectCrops.joined(list({crop.kind: crop for crop in crops}.values()))
     classes = [object_class(number, name) for number, name in enumerate(files, 1)]
-    return SorterRecord(tuple(classes), tuple(map(Example, numbers, crops)))
+    return SorterRecord(tuple(classes), tuple(map(Example, numbers, crops, strict=True)))

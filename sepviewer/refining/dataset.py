@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,7 +24,6 @@ _MOST_BYTES, _MOST_UNPAINTED = 2**29, 2**22
 _FOLDS, _MASK_FOLDS = 6, 24
 _MOST_VALIDATED, _SURVEYED, _SURVEY_SIDE = 96, 32, 128
 
-Item = TypeVar("Item")
 Place = tuple[int, int, Box]
 """An image, a time point, and a box of the model's grid."""
 
@@ -117,7 +115,7 @@ class RefiningDataset:
             )
             box = (
                 slice(corner[1], corner[1] + 1),
-                *map(slice, (corner[2:] + low).tolist(), (corner[2:] + high).tolist()),
+                *map(slice, (corner[2:] + low).tolist(), (corner[2:] + high).tolist(), strict=True),
             )
             scores = predictors[index].scores(corner[0], box)[:, 0, rows - low[0], columns - low[1]]
             own = labels[rows, columns] - 1
@@ -256,7 +254,7 @@ class RefiningDataset:
         )
         return list(dict.fromkeys(block for part in each for block in part))
 
-    def _shuffled(self, items: list[Item]) -> list[Item]:
+    def _shuffled[Item](self, items: list[Item]) -> list[Item]:
         return [items[index] for index in self._rng.permutation(len(items))]
 
 

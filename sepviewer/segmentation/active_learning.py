@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from sepviewer.data.arrays import Box
+from sepviewer.data.arrays import Box, box_between
 from sepviewer.data.strokes import Corner, Strokes
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles
@@ -31,7 +31,7 @@ def least_certain(
 
     def search(corner: list[int]) -> tuple[float, Corner]:
         frame, *starts = corner
-        box: Box = tuple(map(slice, starts, (starts + sides[1:]).tolist()))
+        box: Box = box_between(starts, (starts + sides[1:]))
         (doubt,) = uncertainty(biased_logits(predictor.record, predictor.scores(frame, box)))
         known = strokes[frame, *box][0] > 0
         for place in shown:

@@ -51,7 +51,7 @@ def _gpus() -> list[str]:
         if (sys.platform, platform.machine()) != ("darwin", "arm64"):
             ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
         import torch
-    except (ImportError, OSError):
+    except ImportError, OSError:
         return []
     return ["cuda"] if torch.cuda.is_available() else ["mps"] * torch.backends.mps.is_available()
 

@@ -95,7 +95,7 @@ class Model:
         """Return where this model runs when it is given that `device`."""
         return engine_of(self.record, device).name
 
-    def with_sensitivity(self, sensitivity: Mapping[int, float]) -> "Model":
+    def with_sensitivity(self, sensitivity: Mapping[int, float]) -> Model:
         """Return the same model with these log-odds added, by class number: more finds more of a
         class.
         """
@@ -104,7 +104,7 @@ class Model:
         values = tuple(float(sensitivity.get(n, old)) for n, old in self.sensitivity.items())
         return self._with(self.record.bias, sensitivity=values)
 
-    def with_classes(self, classes: Sequence[PixelClass]) -> "Model":
+    def with_classes(self, classes: Sequence[PixelClass]) -> Model:
         """Return the same model, with these names and colours."""
         return Model(dataclasses.replace(self.record, classes=tuple(classes)))
 
@@ -112,11 +112,11 @@ class Model:
     def refined(self) -> bool:
         return self.record.cnn is not None
 
-    def without_voxel_size(self) -> "Model":
+    def without_voxel_size(self) -> Model:
         """Return a copy that takes every image to have the training images' voxel size."""
         return self._with(self.record.resample, spacing=(None, None, None))
 
-    def without_channel_names(self) -> "Model":
+    def without_channel_names(self) -> Model:
         """Return the same model, taking every image's channels by position."""
         return Model(dataclasses.replace(self.record, channel_names=()))
 
@@ -124,7 +124,7 @@ class Model:
         check_model_name(path)
         write_model(Path(path), self.record)
 
-    def _with(self, old: Any, **changes: Any) -> "Model":
+    def _with(self, old: Any, **changes: Any) -> Model:
         new = dataclasses.replace(old, **changes)
         stages = tuple(new if stage is old else stage for stage in self.record.stages)
         return Model(dataclasses.replace(self.record, stages=stages))

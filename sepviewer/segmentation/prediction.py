@@ -141,7 +141,7 @@ class Predictor:
         """Return (painted classes, z, y, x) scores from all stages but the last, which is cheap to
         change.
         """
-        taps = list(map(interpolation, box, self.image.volume_shape, self.shape))
+        taps = list(map(interpolation, box, self.image.volume_shape, self.shape, strict=True))
         scores = self.grid_scores(frame, tuple(tap.span for tap in taps))
         for axis, tap in enumerate(taps, 1):
             scores = tap.apply(scores, axis)

@@ -5,7 +5,7 @@ import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -51,8 +51,6 @@ from sepviewer.segmentation.training_intensity import (
     training_levels,
 )
 from sepviewer.segmentation.training_samples import PaintedTile, Patch
-
-Value = TypeVar("Value")
 
 _CELLS_FOR_WIDTH, _CELLS_FOR_LEVELS = 8, 64
 _PIXELS_FOR_CONTEXT = 8000
@@ -115,7 +113,7 @@ class Trainer:
             self._kept = {key: self._kept[key] for key in self._used}
         return model
 
-    def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def remembered[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
         self._used.add(key)
         if key not in self._kept:
             self._kept[key] = make()
@@ -137,7 +135,7 @@ class _Training:
         self._denoise = shared_denoising(images) or settings.denoise
         self._images = [trainer.cache.denoised.of(image, self._denoise) for image in images]
         self._names, matched = _shared_channels(images, settings)
-        self._inputs = list(map(TrainingImage, images, self._images, matched))
+        self._inputs = list(map(TrainingImage, images, self._images, matched, strict=True))
         self._background = settings.background or min(n for s in self._strokes for n in s.counts)
         self._settings, self._threads, self._progress = settings, thread_count(threads), progress
         self._stats, self._remembered = trainer.cache.stats, trainer.remembered

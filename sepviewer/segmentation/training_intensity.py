@@ -39,10 +39,10 @@ class PaintedPixels:
     numbers: Array
 
     @classmethod
-    def of(cls, tile: PaintedTile, image: TrainingImage) -> "PaintedPixels":
+    def of(cls, tile: PaintedTile, image: TrainingImage) -> PaintedPixels:
         frame, z, top, left = tile.corner
         rows, columns = np.nonzero(tile.numbers)
-        y, x = (slice(max(0, at.min() - 1), at.max() + 2) for at in (rows, columns))
+        y, x = (slice(max(0, int(at.min()) - 1), at.max() + 2) for at in (rows, columns))
         box = slice(top + y.start, top + y.stop), slice(left + x.start, left + x.stop)
         values = np.array([image.seen.data[frame, c, z, *box] for c in image.channels], np.float64)
         numbers = np.pad(tile.numbers, (0, 1))[y, x][: values.shape[1], : values.shape[2]]

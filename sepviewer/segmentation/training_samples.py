@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sepviewer.data.arrays import Array, Box, Floats, box_shape, whole
+from sepviewer.data.arrays import Array, Box, Floats, box_between, box_shape, whole
 from sepviewer.data.features import Margin
 from sepviewer.data.image import MAX_CLASS
 from sepviewer.data.strokes import BLOCK, Corner, Strokes
@@ -110,7 +110,7 @@ def random_places(
         frame, fractions = frames[which], (shifts[which] + turn * _EVEN_STEPS) % 1
         sides = np.minimum((1, _SAMPLE_SIDE, _SAMPLE_SIDE), frame.shape)
         starts = (fractions * (frame.shape - sides + 1)).astype(int)
-        box = tuple(map(slice, starts.tolist(), (starts + sides).tolist()))
+        box = box_between(starts, (starts + sides))
         every = np.arange(0, sides.prod(), 3)
         arguments = partial(tuple, (box, every, np.zeros(len(every), np.uint8)))
         places.append((frame, tuple(starts.tolist()), arguments))
@@ -204,7 +204,7 @@ def tile_samples(
 
 
 def _bounds(points: Array) -> Box:
-    return tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
+    return box_between(points.min(axis=0), (points.max(axis=0) + 1))
 
 
 def _noisier(block: Floats, own_noise: Sequence[float], rng: np.random.Generator) -> Floats:

@@ -42,7 +42,9 @@ def coded(shape, size, rounds):
 
 def placed(filters, atom, shape):
     canvas = np.zeros(shape)
-    canvas[tuple(map(slice, atom[1:], np.add(atom[1:], filters.shape[1:])))] = filters[atom[0]]
+    canvas[tuple(map(slice, atom[1:], np.add(atom[1:], filters.shape[1:]), strict=True))] = filters[
+        atom[0]
+    ]
     return canvas
 
 

@@ -125,8 +125,8 @@ def test_a_group_is_found_and_filtered_as_scipy_does(size, corner):
     filtered = fft.idctn(shares * fft.dctn(noisy[*group.T], norm="ortho"), norm="ortho")
     sums, counts = np.zeros((2, *volume.shape))
     for place, patch in zip(group, filtered, strict=True):
-        sums[*map(slice, place, place + size)] += patch
-        counts[*map(slice, place, place + size)] += 1
+        sums[*map(slice, place, place + size, strict=True)] += patch
+        counts[*map(slice, place, place + size, strict=True)] += 1
     one = patches.flat_places([[at] for at in corner], volume.shape)
     found = collaborative_wiener.filter_groups(volume, guide, one, size, WHITE, lambda: None)
     np.testing.assert_allclose(found, sums / np.where(counts, counts, np.nan), atol=1e-3)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from czi_writer import write_subblocks
 from formats import (
     MOVIE,
     NAMES,
@@ -27,7 +28,6 @@ from formats import (
     write_oif,
     write_zarr,
 )
-from pylibCZIrw import czi
 
 import sepviewer as sv
 from sepviewer.io.images import registry
@@ -90,13 +90,26 @@ def test_text_under_an_images_name_is_refused(tmp_path, suffix):
 
 def test_czi_scenes_are_series_and_colour_is_red_first(tmp_path):
     colour = np.moveaxis(STACK, 0, -1)[..., ::-1].copy()
-    with czi.create_czi(str(path := tmp_path / "a.czi")) as file:
-        file.write(colour[:4].copy(), scene=0)
-        file.write(colour, (100, 0), scene=1)
+    scenes = [(colour[:4], {"S": 0}), (colour, {"X": 100, "S": 1})]
+    write_subblocks(path := tmp_path / "a.czi", scenes)
     image = sv.read_image(path, 1)
     np.testing.assert_array_equal(image.data[0, :, 0], STACK)
     assert image.spacing == (None, None, None)
     assert "2 series" in image.notes[0]
+
+
+def test_a_later_czi_tile_covers_an_earlier_one_and_gaps_are_zero(tmp_path):
+    places = {1: {"X": 0, "M": 1}, 2: {"X": 2, "M": 0}, 3: {"X": 7, "M": 2}}
+    tiles = [(np.full((2, 4), value, "u1"), place) for value, place in places.items()]
+    write_subblocks(path := tmp_path / "a.czi", tiles)
+    assert sv.read_image(path).data[0, 0, 0, 0].tolist() == [1, 1, 1, 1, 2, 2, 0, 3, 3, 3, 3]
+
+
+def test_a_czi_in_several_files_is_refused(tmp_path):
+    planes = [(plane, {"Z": z}) for z, plane in enumerate(STACK)]
+    write_subblocks(path := tmp_path / "a.czi", planes, parts=(0, 0, 1))
+    with pytest.raises(sv.SepviewerError, match="several files"):
+        sv.read_image(path)
 
 
 def test_lsm_positions_are_series_and_thumbnails_are_not(tmp_path):

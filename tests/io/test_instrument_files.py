@@ -10,11 +10,11 @@ import PIL.Image
 import pytest
 import tifffile
 import zarr
+from czi_writer import write_subblocks
 from formats import MOVIE, STACK, write_deltavision, write_mrc
 from hypothesis import given
 from hypothesis import strategies as st
 from instruments import write_ndpi, write_stk
-from pylibCZIrw import czi
 
 import sepviewer as sv
 from sepviewer.data.image import describe_interval
@@ -156,9 +156,9 @@ def test_files_under_other_names(tmp_path):
 
 
 def test_czi_planes_need_not_start_at_zero(tmp_path):
-    with czi.create_czi(str(tmp_path / "a.czi")) as file:
-        for t, c, z in np.ndindex(MOVIE.shape[:3]):
-            file.write(MOVIE[t, c, z, ..., None].copy(), plane={"T": t + 4, "C": c + 1, "Z": z + 9})
+    planes = np.ndindex(MOVIE.shape[:3])
+    blocks = [(MOVIE[t, c, z], {"T": t + 4, "C": c + 1, "Z": z + 9}) for t, c, z in planes]
+    write_subblocks(tmp_path / "a.czi", blocks)
     np.testing.assert_array_equal(sv.read_image(tmp_path / "a.czi"), MOVIE)
 
 

@@ -63,7 +63,7 @@ class Tracing(NamedTuple):
                 radii = np.maximum(radius, VOXEL)
                 low = np.maximum(0, (centre - radii) // VOXEL).astype(int)
                 high = np.minimum(mask.shape, (centre + radii) // VOXEL + 2).astype(int)
-                box = tuple(map(slice, low, high))
+                box = tuple(map(slice, low, high, strict=True))
                 axes = zip(np.ogrid[box], VOXEL, centre, radii, strict=True)
                 mask[box] |= sum(((at * step - c) / r) ** 2 for at, step, c, r in axes) <= 1
         return sv.Image.from_array(mask, "ZYX", VOXEL)

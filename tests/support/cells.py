@@ -65,7 +65,7 @@ def field(kinds, each, rng, radius=11.0, spacing=None, variation=0.2):
         level = FORMS[form](z, y, x) + variation / 5 * bumps / bumps.std()
         parts, _ = ndimage.label(level < 1)
         inside = parts == np.bincount(parts.ravel())[1:].argmax() + 1
-        box = tuple(map(slice, corner, corner + side))
+        box = tuple(map(slice, corner, corner + side, strict=True))
         mask[box] = inside
         gain = 100 * brightness * np.exp(rng.normal(0, variation))
         pixels[box] = inside * gain * STAINS[stain](np.minimum(level, 1), x)

@@ -10,7 +10,7 @@ import nrrd
 import numpy as np
 import tifffile
 import zarr
-from pylibCZIrw import czi
+from czi_writer import write_subblocks
 
 MOVIE = np.random.default_rng(0).integers(0, 4096, (2, 2, 3, 10, 12), np.uint16)
 STACK = MOVIE[0, 0]
@@ -19,14 +19,22 @@ NAMES = ("DAPI", "µ-GFP")
 
 
 def write_czi(path):
-    with czi.create_czi(str(path)) as file:
-        for t, c, z in np.ndindex(MOVIE.shape[:3]):
-            for x in (0, 6):
-                tile = MOVIE[t, c, z, :, x : x + 6, None].copy()
-                file.write(tile, (x - 40, 7), {"T": t, "C": c, "Z": z})
-        file.write_metadata(
-            channel_names=dict(enumerate(NAMES)), scale_z=2e-6, scale_y=5e-7, scale_x=2.5e-7
-        )
+    tiles = [
+        (MOVIE[t, c, z, :, x : x + 6], {"X": x - 40, "Y": 7, "T": t, "C": c, "Z": z})
+        for t, c, z in np.ndindex(MOVIE.shape[:3])
+        for x in (0, 6)
+    ]
+    channels = "".join(f'<Channel Name="{name}"/>' for name in NAMES)
+    distances = "".join(
+        f'<Distance Id="{axis}"><Value>{size}e-6</Value></Distance>'
+        for axis, size in zip("ZYX", SPACING, strict=True)
+    )
+    xml = (
+        f"<ImageDocument><Metadata><Scaling><Items>{distances}</Items></Scaling><Information>"
+        f"<Image><Dimensions><Channels>{channels}</Channels></Dimensions></Image>"
+        "</Information></Metadata></ImageDocument>"
+    )
+    write_subblocks(path, tiles, xml)
 
 
 def write_lif(path):

@@ -30,7 +30,7 @@ def tube(points, radius, spacing, rng):
     reach = np.ceil(radius / np.array(spacing) + 1).astype(int) * (not flat, 1, 1)
     near = np.zeros_like(mask)
     for low, high in zip(np.maximum(centres - reach, 0), centres + reach + 1, strict=True):
-        near[tuple(map(slice, low, high))] = True
+        near[tuple(map(slice, low, high, strict=True))] = True
     mask[near] = cKDTree(points).query(np.argwhere(near) * spacing)[0] <= radius
     mask[tuple(centres.T)] = True
     return mask

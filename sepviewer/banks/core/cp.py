@@ -94,7 +94,7 @@ def cp_als(
     ridge: float,
     tolerance: float,
     start: CPFactors | None = None,
-) -> Iterator["ALSSolver"]:
+) -> Iterator[ALSSolver]:
     """Decompose a bank, yielding the solver after every `ROUND` sweeps; the last is the answer."""
     solver = ALSSolver(filters, rank, rng, start)
     yield from solver.converge(ridge, tolerance if ridge else 0.0)
@@ -142,7 +142,7 @@ class ALSSolver:
         weights = self._mode(0).astype(np.float64) * self._norm
         return normalise_factors(factors, weights, self.error)
 
-    def converge(self, ridge: float, tolerance: float) -> Iterator["ALSSolver"]:
+    def converge(self, ridge: float, tolerance: float) -> Iterator[ALSSolver]:
         best, stalls = math.inf, 0
         for _ in range(_MOST_ROUNDS):
             self._run(ridge, ROUND)
@@ -157,7 +157,7 @@ class ALSSolver:
                 return
             best = min(best, self.error)
 
-    def start_over(self) -> Iterator["ALSSolver"]:
+    def start_over(self) -> Iterator[ALSSolver]:
         """Try fresh starts, and keep the best: without a ridge, local minima are common."""
         best = self.error, self._factors.copy()
         for _ in range(_FRESH_STARTS):
@@ -171,7 +171,7 @@ class ALSSolver:
 
     def sparsify(
         self, ridge: float, sparsity: float, emphasis: Sequence[float]
-    ) -> Iterator["ALSSolver"]:
+    ) -> Iterator[ALSSolver]:
         """Raise the ℓ1 weight step by step, until the filters' taps hold their share of zeros.
 
         `emphasis` holds the relative weight of each spatial factor and, last, of the weights.

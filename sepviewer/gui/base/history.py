@@ -1,13 +1,11 @@
 """Undo and redo for one kind of work."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
-Version = TypeVar("Version")
 _MOST_UNDO = 200
 
 
-class History(Generic[Version]):
+class History[Version]:
     """`capture` returns the work as it stands, and `restore` puts a version back."""
 
     def __init__(self, capture: Callable[[], Version], restore: Callable[[Version], None]) -> None:

@@ -24,11 +24,11 @@ class Job:
 
     key: str
     label: str
-    work: Callable[["Job"], Any]
+    work: Callable[[Job], Any]
     done: Callable[[Any], object]
     preview: Callable[[Any], object] | None
     failed: Callable[[Exception], object] | None
-    notify: Callable[["Job"], object]
+    notify: Callable[[Job], object]
     fraction: float = 0.0
     progress: Progress = field(init=False)
     unseen: list[Any] = field(default_factory=list)

@@ -12,7 +12,7 @@ from PySide6.QtGui import QImage, QResizeEvent
 from PySide6.QtOpenGLWidgets import QOpenGLWidget
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from sepviewer.data.arrays import Array, Box
+from sepviewer.data.arrays import Array, Box, box_between
 from sepviewer.data.image import PixelClass
 from sepviewer.gui.base.document import ChannelDisplay
 from sepviewer.gui.canvas.colours import ERROR_CLASSES, class_colours, fading
@@ -266,12 +266,12 @@ class Canvas(QWidget):
         """Return the part of the image that is on the screen."""
         assert self.view
         if self.view.normal is None:
-            return tuple(map(slice, self.view.starts, self.view.stops))
+            return box_between(self.view.starts, self.view.stops)
         first = np.floor(self.voxel_at(QPointF(0, 0)) + 0.5)
         last = np.ceil(self.voxel_at(QPointF(self.surface.width(), self.surface.height())) + 0.5)
         last[self.view.normal] = self.view.stops[self.view.normal]
         bounds = np.clip([first, last], 0, self.view.image.volume_shape).astype(int).tolist()
-        return tuple(map(slice, *bounds))
+        return tuple(map(slice, *bounds, strict=True))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self._fitted:

@@ -34,7 +34,7 @@ class Stored:
     layout: str | None = None
 
     @classmethod
-    def filters_first(cls, values: Array) -> "Stored":
+    def filters_first(cls, values: Array) -> Stored:
         return cls(values, "NZYX" if values.ndim == 4 else "NYX")
 
 

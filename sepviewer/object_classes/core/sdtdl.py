@@ -210,7 +210,9 @@ def _product(atoms: Array, stride: int) -> tuple[Floats, int]:
 
 
 def _products(dictionaries: Sequence[Array]) -> list[tuple[Floats, int]]:
-    return list(map(_product, dictionaries, _strides([len(atoms) for atoms in dictionaries])))
+    return list(
+        map(_product, dictionaries, _strides([len(atoms) for atoms in dictionaries]), strict=True)
+    )
 
 
 def _project(stack: Floats, products: Sequence[tuple[Floats, int]]) -> Floats:

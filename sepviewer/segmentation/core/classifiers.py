@@ -67,7 +67,7 @@ def fit_logistic(rows: Floats, numbers: Array, weights: Array, seed: int) -> Ite
     centre, spread = rows[chosen].mean(axis=0), np.maximum(rows[chosen].std(axis=0), 1e-4)
     standard = (rows[chosen] - centre) / spread
     regression = LogisticRegression(
-        C=0.1, l1_ratio=1, solver="saga", max_iter=10, warm_start=True, random_state=seed
+        alpha=10, l1_ratio=1, solver="saga", max_iter=10, warm_start=True, random_state=seed
     )
     for _ in range(10):
         with warnings.catch_warnings():

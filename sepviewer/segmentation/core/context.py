@@ -143,13 +143,13 @@ def fit_context(stage: Context, terms: Floats, targets: Array) -> tuple[Context,
 
     def loss(values: Array) -> tuple[float, Array]:
         blend, gains, bias = np.split(values, [sigmas, sigmas + classes])
-        scores = blend @ terms[:, :-1] + gains[:, None] * terms[:, -1] + bias[:, None]
+        scores: Array = blend @ terms[:, :-1] + gains[:, None] * terms[:, -1] + bias[:, None]
         chances = softmax(scores)
         error = (chances - truth) * share
         slopes = np.einsum("ktn,kn->kt", terms, error)
         gradient = np.concatenate([slopes[:, :-1].sum(axis=0), slopes[:, -1], error.sum(axis=1)])
         fit = -share @ np.log((chances * truth).sum(axis=0) + 1e-300)
-        return fit + _RIDGE / 2 * values @ values, gradient + _RIDGE * values
+        return float(fit + _RIDGE / 2 * values @ values), gradient + _RIDGE * values
 
     start = np.concatenate([stage.blend, np.zeros(2 * classes)])
     bounds = [(0, None)] * (sigmas + classes) + [(None, None)] * classes

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sepviewer.data.arrays import Box, Floats, box_shape, whole
+from sepviewer.data.arrays import Box, Floats, box_between, box_shape, whole
 from sepviewer.data.features import (
     DenseResponses,
     FeatureStage,
@@ -131,7 +131,7 @@ class _Dense(_Step):
     ) -> Iterator[Floats]:
         taps = (1, *self._filters.shape[1:])[-3:]
         starts = [at - (n - 1) // 2 for at, n in zip(corner, taps, strict=True)]
-        part = source[tuple(map(slice, starts, np.add(starts, shape) + taps - 1))]
+        part = source[box_between(starts, np.add(starts, shape) + taps - 1)]
         # Rounded up, so that pieces of similar sizes share the filters' transforms.
         sizes = tuple(-(-n // 16) * 16 for n in part.shape[1 - self._filters.ndim :])
         return self._spectra(sizes).convolve(part)

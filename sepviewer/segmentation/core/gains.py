@@ -47,7 +47,7 @@ class IntensityJitter:
     zeros: Array
 
     @classmethod
-    def of(cls, stage: Normalise) -> "IntensityJitter":
+    def of(cls, stage: Normalise) -> IntensityJitter:
         backgrounds, zeros = np.transpose([(e.median, -e.offset / e.scale) for e in stage.levels])
         # A bright background is light, but a dark one is mostly the camera's offset.
         bright = [bool(entry.background and entry.background.bright) for entry in stage.levels]

@@ -1,8 +1,9 @@
 """Reading Zeiss CZI. Each scene is a series, and its tiles are stitched."""
 
-import struct
+import math
 import threading
 import weakref
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -10,109 +11,108 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sepviewer.data.arrays import Array, Box
+from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.images.calibration import micrometres, seconds, usual_interval
 from sepviewer.io.images.lazy_arrays import in_parts
 from sepviewer.io.images.series import check_planes, check_series, with_missing
 
-_TYPES = {
-    **dict.fromkeys(("Gray8", "Bgr24"), "u1"),
-    **dict.fromkeys(("Gray16", "Bgr48"), "u2"),
-    **dict.fromkeys(("Gray32Float", "Bgr96Float"), "f4"),
-}
-_BLUE_GREEN_RED = (2, 1, 0)
 _CACHE_BYTES = 2**27  # of decoded tiles, which neighbouring regions share
-_MOST_STAMPS = 1000
 _BAND_ROWS = 2048  # an overview of a whole slide must not hold all of it at once
+
+Planes = dict[tuple[int, ...], list[Any]]
+"""The subblocks of each (T, C, Z), in the order in which they cover each other."""
 
 
 def read_czi(path: Path, index: int, lazy: bool) -> Image:
-    from pylibCZIrw import czi
+    import czifile
 
-    cache = czi.CacheOptions(czi.CacheType.Standard, _CACHE_BYTES)
-    file = czi.CziReader(str(path), cache_options=cache)
-    blocks, types = _subblocks(file)
-    scenes = file.scenes_bounding_rectangle_no_pyramid or {
-        None: file.total_bounding_rectangle_no_pyramid
-    }
+    file, lock = czifile.CziFile(path), threading.Lock()
+    weakref.finalize(lock, file.close)  # the lock lives for as long as pixels can be read
+    # The library would go on with whichever subblocks it finds in this file.
+    directory: Any = czifile.CziSegment(file, file.header.directory_position).data()
+    if any(block.file_part for block in directory.entries):
+        raise SepviewerError("It is one part of a CZI in several files; save it as one in ZEN.")
     # Views, phases and illuminations are series too. No axis need be numbered from 0.
-    places = sorted({place for place, _ in blocks})
-    series_count = check_series(index, len(places))
-    fixed = dict(places[index])
-    scene = fixed.pop("S", None)
-    area, present = (
-        scenes[scene if scene in scenes else None],
-        {p for at, p in blocks if at == places[index]},
+    series = _planes_by_series(file)
+    series_count = check_series(index, len(series))
+    place = sorted(series)[index]
+    planes = series[place]
+    times, slices = (
+        range(min(p[i] for p in planes), max(p[i] for p in planes) + 1) for i in (0, 2)
     )
-    times, channels, slices = (sorted(set(column)) for column in zip(*present, strict=True))
-    times, slices = (range(own[0], own[-1] + 1) for own in (times, slices))  # type: ignore[assignment]
+    types = {p[1]: blocks[0].pixel_type for own in series.values() for p, blocks in own.items()}
     channels = sorted(types)
-    check_planes(len(times) * len(channels) * len(slices), len(present))
-    samples = [
-        (channel, sample)
-        for channel in channels
-        for sample in (_BLUE_GREEN_RED if types[channel].startswith("Bgr") else (0,))
-    ]
-    lock = threading.Lock()
+    check_planes(len(times) * len(channels) * len(slices), len(planes))
+    samples = [(c, sample) for c in channels for sample in range(min(3, types[c].samples))]
+    dtype = np.result_type(*(kind.dtype for kind in types.values()))
+    bounds = {plane: np.array([_bounds(b) for b in blocks]) for plane, blocks in planes.items()}
+    scene = np.array(
+        [_bounds(b) for b in file.filtered_subblock_directory if b.scene_index == place[0]]
+    )
+    (top, left), (bottom, right) = (
+        scene[:, 0].min(axis=0).tolist(),
+        scene[:, 1].max(axis=0).tolist(),
+    )
+    largest = max(math.prod(b.stored_shape) for blocks in planes.values() for b in blocks)
+    file.maxcache = max(1, _CACHE_BYTES // (largest * dtype.itemsize))
+
+    def read_region(plane: tuple[int, ...], x: int, y: int, width: int, height: int) -> Array:
+        starts, stops = bounds.get(plane, np.empty((0, 2, 2))).swapaxes(0, 1)
+        touched = np.flatnonzero(
+            ((starts < (y + height, x + width)) & (stops > (y, x))).all(axis=1)
+        )
+        if not len(touched):
+            return np.zeros((height, width, 3), dtype)
+        blocks = tuple(planes[plane][i] for i in touched)
+        with lock:  # one worker, since more would cover overlapping tiles in any order
+            pixels = czifile.CziImage(file, blocks, roi=(x, y, width, height)).asarray(maxworkers=1)
+        return pixels.reshape(height, width, -1)
 
     def read_plane(at: tuple[int, ...], box: Box) -> Array:
         channel, sample = samples[at[1]]
-        plane = {"T": times[at[0]], "C": channel, "Z": slices[at[2]], **fixed}
-        rows, columns = range(area.y, area.y + area.h)[box[0]], box[1]
-        height, bands = max(1, _BAND_ROWS // rows.step), []
+        plane, rows, columns = (
+            (times[at[0]], channel, slices[at[2]]),
+            range(top, bottom)[box[0]],
+            box[1],
+        )
+        height, width, bands = max(1, _BAND_ROWS // rows.step), columns.stop - columns.start, []
         for band in (rows[i : i + height] for i in range(0, len(rows), height)):
-            width = columns.stop - columns.start
-            region = area.x + columns.start, band[0], width, band[-1] - band[0] + 1
-            with lock:
-                pixels = file.read(roi=region, plane=plane, scene=scene, pixel_type=types[channel])
+            pixels = read_region(
+                plane, left + columns.start, band[0], width, band[-1] - band[0] + 1
+            )
             bands.append(pixels[:: rows.step, :: columns.step, sample].copy())
         return np.concatenate(bands)
 
-    dtype = np.result_type(*(_TYPES[name] for name in types.values()))
-    pixels = in_parts((len(times), len(samples), len(slices)), (area.h, area.w), dtype, read_plane)
-    weakref.finalize(pixels, file.close)
-    details = _details(file.raw_metadata, channels)
-    if len(times) > 1:
-        details["interval"] = details["interval"] or usual_interval(_time_stamps(path))
-    image = Image(pixels, series_count=series_count, **details)
-    planes = np.ndindex(pixels.shape[:3])
-    return with_missing(
-        image, [p for p in planes if (times[p[0]], samples[p[1]][0], slices[p[2]]) not in present]
-    )
+    counts = len(times), len(samples), len(slices)
+    pixels = in_parts(counts, (bottom - top, right - left), dtype, read_plane)
+    details = _details(file.metadata() or "<ImageDocument/>", channels)
+    if len(times) > 1 and not details["interval"] and file.header.attachment_directory_position:
+        details["interval"] = usual_interval(() if file.timestamps is None else file.timestamps)
+    absent = [
+        p for p in np.ndindex(counts) if (times[p[0]], samples[p[1]][0], slices[p[2]]) not in planes
+    ]
+    return with_missing(Image(pixels, series_count=series_count, **details), absent)
 
 
-def _subblocks(file: Any) -> tuple[set[tuple[Any, tuple[int, ...]]], dict[int, str]]:
-    """Return each stored plane's other coordinates and its (T, C, Z); and each channel's pixel
-    type.
-    """
-    blocks, types = set(), {}
-
-    def add(_: int, info: Any) -> bool:
-        place = info.coordinate.to_dict()
-        plane = tuple(place.pop(axis, 0) for axis in "TCZ")
-        blocks.add((tuple(sorted(place.items(), key=lambda item: item[0] != "S")), plane))
-        types[plane[1]] = info.pixelType.name
-        return True
-
-    file.enumerate_subblocks(add)
-    return blocks, types
+def _planes_by_series(file: Any) -> dict[tuple[Any, ...], Planes]:
+    """Group the subblocks of full resolution by their scene and other coordinates."""
+    series: dict[tuple[Any, ...], Planes] = defaultdict(dict)
+    for block in file.filtered_subblock_directory:
+        if any(
+            n != 1 for axis, n in zip(block.dims, block.shape, strict=True) if axis not in "YXS"
+        ):
+            raise SepviewerError("It is a line scan or a correlation record, not an image.")
+        starts = dict(zip(block.dims, block.start, strict=True))
+        plane = tuple(starts.get(axis, 0) for axis in "TCZ")
+        others = sorted((axis, at) for axis, at in starts.items() if axis not in "TCZYXS")
+        series[block.scene_index, *others].setdefault(plane, []).append(block)
+    return series
 
 
-def _time_stamps(path: Path) -> Any:
-    """Return the attachment of that name, which the library does not read. Offsets are ZISRAW's."""
-    with path.open("rb") as file:
-
-        def unpack(layout: str, offset: int) -> tuple[Any, ...]:
-            file.seek(offset)
-            return struct.unpack(layout, file.read(struct.calcsize(layout)))
-
-        (directory,) = unpack("<q", 104)
-        for entry in range(unpack("<i", directory + 32)[0] if directory else 0):
-            position, kind = unpack("<12xq20x8s", directory + 288 + 128 * entry)
-            if kind.startswith(b"CZTIMS"):
-                (count,) = unpack("<4xi", position + 288)
-                return unpack(f"<{min(max(count, 0), _MOST_STAMPS)}d", position + 296)
-    return ()
+def _bounds(block: Any) -> list[list[int]]:
+    """Return a subblock's (y, x) start and stop."""
+    return [[ends[block.dims.index(axis)] for axis in "YX"] for ends in (block.start, block.stop)]
 
 
 def _details(xml: str, used: list[int]) -> dict[str, Any]:
