@@ -101,7 +101,7 @@ def by_window(window, refines):
         return partial(driving.click, widget)
 
     def go(title):
-        return partial(driving.click_row, window.steps, list(window.pages).index(title))
+        return partial(driving.click_step, window, title)
 
     menu = {text: action.trigger for text, action in window.menus.actions.items()}
     step("Open", menu["Open images…"], "a.tif")
@@ -122,8 +122,8 @@ def by_window(window, refines):
 
     def teach():
         for kind in (1, 2):
-            state.selected_object_class = kind
-            state.example_toggled.emit(kind)
+            state.sorting.selected_class = kind
+            state.sorting.example_toggled.emit(kind)
 
     step("Sort", teach)
     step("Preview", go("Denoise"))
@@ -196,7 +196,7 @@ def start_up():
     for name, ready, files in (
         ("To the window", "True", []),
         ("To the canvas behind it", "window.viewport.canvas.viewer", []),
-        ("To an image in it", "window.state.view", ["b.tif"]),
+        ("To an image in it", "window.state.canvas.view", ["b.tif"]),
     ):
         programs = OURS.format(ready=ready), NAPARI
         ours, theirs = fastest(*(partial(python, "-c", code, *files) for code in programs))

@@ -22,6 +22,7 @@ from PySide6.QtTest import QTest  # noqa: E402
 
 from sepviewer.data.strokes import Strokes  # noqa: E402
 from sepviewer.gui.actions.open_images import new_document  # noqa: E402
+from sepviewer.gui.app.process import freeze_libraries  # noqa: E402
 from sepviewer.gui.app.window import MainWindow  # noqa: E402
 from sepviewer.images.labels import as_strokes  # noqa: E402
 
@@ -50,8 +51,10 @@ def time_strokes(window, image, strokes):
     waits, stalls = [], []
     for index in range(10):
         driving.paint(window, 0, (250 + 5 * index, 30), (252 + 5 * index, 60))
-        old, start, watch = state.overlay, time.perf_counter(), Stalls()
-        driving.wait_for(lambda old=old: state.overlay is not old and not state.training)
+        old, start, watch = state.canvas.overlay, time.perf_counter(), Stalls()
+        driving.wait_for(
+            lambda old=old: state.canvas.overlay is not old and not state.segmentation.training
+        )
         canvas.surface.repaint()
         waits.append(time.perf_counter() - start)
         driving.settle(window)
@@ -71,8 +74,8 @@ def time_objects(window):
     table, wiggle = window.measure.results.objects, itertools.count(1)
 
     def teach():
-        state.selected_object_class = 1 + (number := next(wiggle)) % 2
-        state.example_toggled.emit(1000 * number)
+        state.sorting.selected_class = 1 + (number := next(wiggle)) % 2
+        state.sorting.example_toggled.emit(1000 * number)
 
     actions = {
         "Changing the smallest object": lambda: window.measure.smallest.setValue(
@@ -95,7 +98,11 @@ def time_objects(window):
             driving.settle(window)
             watch.timer.stop()
             stalls.append(watch.longest)
-        row(f"{name}, of {len(state.measurement.objects):,}", spread(waits[2:]), spread(stalls[2:]))
+        row(
+            f"{name}, of {len(state.measuring.measurement.objects):,}",
+            spread(waits[2:]),
+            spread(stalls[2:]),
+        )
     state.remove_document(document)
 
 
@@ -108,7 +115,7 @@ def time_opening(window, folder, stack):
     for path in [*waits] * 5:
         start = time.perf_counter()
         window.open([path])
-        driving.wait_for(lambda: window.state.view)
+        driving.wait_for(lambda: window.state.canvas.view)
         window.viewport.canvas.surface.repaint()
         waits[path].append(time.perf_counter() - start)
         driving.settle(window)
@@ -120,7 +127,7 @@ def time_opening(window, folder, stack):
 
 def time_slider(window):
     page, reports = window.filters, []
-    window.state.configure(
+    window.state.segmentation.configure(
         bank=sv.learn_bank([read(tasks()["vessels"]["train"][0]["image"])], steps=40)
     )
     driving.go_to(window, "Filters")
@@ -141,6 +148,7 @@ def time_slider(window):
 
 if __name__ == "__main__":
     window = MainWindow()
+    window.viewport.canvas.started.connect(freeze_libraries)
     window.show()
     header("Image", "Stroke to overlay", "Longest stall")
     for name, task in tasks().items():

@@ -27,7 +27,9 @@ def poll():
     for window in application.topLevelWidgets():
         if hasattr(window, "welcome") and not clicked:
             clicked.append(window.welcome.neuron.click())
-        elif hasattr(window, "welcome") and (overlay := window.state.overlay) and window.jobs.idle:
+        elif clicked and hasattr(window, "welcome") and window.jobs.idle:
+            if not (overlay := window.state.canvas.overlay):
+                continue
             print(f"The slice has {(found := (overlay.picture == 2).sum())} neuron pixels.")
             application.exit(0 if 500 < found < 10_000 else 1)
 

@@ -47,11 +47,11 @@ def tutorial(window):
     choose(mode, "Maximum projection")
     look("images")
     go_to(window, "Objects")
-    sizes = state.measurement.objects.volume_um3.sort_values().index
+    sizes = state.measuring.measurement.objects.volume_um3.sort_values().index
     for kind, rows in enumerate((sizes[-1:], sizes[-12:-9])):
         driving.click_row(window.objects.classes.list, kind)
         for row in rows:
-            point = driving.screen_point(window, *state.measurement.place_of(row)[2:])
+            point = driving.screen_point(window, *state.measuring.measurement.place_of(row)[2:])
             driving.drag(window.viewport.canvas.surface, [point])
             settle(window)
     look("objects")

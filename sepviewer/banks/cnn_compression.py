@@ -44,12 +44,26 @@ def separate_convolutions(
     weights: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> Any:
-    """Return a copy of a torch module whose Conv2d and Conv3d layers are CP-separable.
+    """Copy a torch network, with its Conv2d and Conv3d layers made CP-separable.
 
-    Give a `rank` for each input map, or ranks by layer name; or else the relative `error` that a
-    layer's kernels may have, and those that it would not make cheaper stay as they are. Or give the
-    `weights` that `sepviewer compress-cnn` saved for this network. Each new layer has its
-    `error`, which is None if it came from `weights`.
+    Parameters
+    ----------
+    module : torch.nn.Module
+        It is left as it is.
+    rank : int or mapping of str to int, optional
+        The rank for each input map: one for all layers, or by layer name.
+    error : float, optional
+        In place of a rank, the relative error that a layer's kernels may have. Layers that it would
+        not make cheaper stay as they are.
+    weights : mapping of str to tensor, optional
+        In place of either, what `sepviewer compress-cnn` saved for this network.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
+
+    Returns
+    -------
+    torch.nn.Module
+        Each new layer has its `error`, which is None if it came from `weights`.
     """
     torch = import_torch("Separating a network")
     from sepviewer.banks.core.separable_conv import SeparableConv

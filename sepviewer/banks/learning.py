@@ -41,13 +41,7 @@ _UPKEEP = 10
 
 @dataclass(frozen=True)
 class LearnSettings:
-    """What `learn_bank` takes. None means automatic.
-
-    `count` and `size` are 121 and 21 in 2D, and 49 and 13 in 3D. A single `size` is along x, and
-    the other axes follow the voxel size; (y, x) or (z, y, x) sets each. `channel` is by default
-    the one with the clearest detail, and `region` a slice for each of y and x, or z, y and x.
-    `penalty` is λ of Eq. 3.3, as a share of the norm of a filter-sized patch of typical contrast.
-    """
+    """The settings that `learn_bank` describes. None means automatic."""
 
     count: int | None = None
     size: int | tuple[int, ...] | None = None
@@ -85,15 +79,51 @@ def learn_bank(
     count: int | None = None,
     size: int | tuple[int, ...] | None = None,
     *,
+    method: str = LearnSettings.method,
+    channel: int | None = None,
+    region: tuple[slice, ...] | None = None,
+    penalty: float = LearnSettings.penalty,
+    steps: int = LearnSettings.steps,
+    seed: int = 0,
     threads: int | None = None,
     progress: Progress | None = None,
-    **settings: Any,
 ) -> FilterBank | SeparableBank:
-    """Learn filters by convolutional sparse coding; method="sep-direct" gives separable ones.
+    """Learn filters from images without labels, by convolutional sparse coding.
 
-    The other keywords are those of `LearnSettings`.
+    Parameters
+    ----------
+    images : sequence of Image or array
+        An array is (y, x) or (z, y, x).
+    count : int, optional
+        The number of filters; by default 121 in 2D and 49 in 3D.
+    size : int, (y, x) or (z, y, x), optional
+        Their size in pixels; by default 21 in 2D and 13 in 3D. A single number is along x, and the
+        other axes follow the voxel size.
+    method : {"non-sep", "sep-direct"}
+        Learn dense filters, or separable ones directly.
+    channel : int, optional
+        Counted from 0; by default the one with the clearest detail.
+    region : tuple of slice, optional
+        The part to learn from, along (y, x) or (z, y, x).
+    penalty : float
+        λ of the thesis's Eq. 3.3, as a share of the norm of a filter-sized patch of typical
+        contrast. More gives sparser codes.
+    steps : int
+        The number of batches to learn from.
+    seed : int
+        Fixes the random choices, so that equal inputs give equal results.
+    threads : int, optional
+        How many threads to use; by default one for each available core.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
+
+    Returns
+    -------
+    FilterBank or SeparableBank
+        (count, *size) filters, which are separable with "sep-direct".
     """
-    for step in learn(as_images(images), LearnSettings(count, size, **settings), threads, progress):
+    settings = LearnSettings(count, size, method, channel, region, penalty, steps, seed)
+    for step in learn(as_images(images), settings, threads, progress):
         bank = step.bank
     return bank
 

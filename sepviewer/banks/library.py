@@ -68,7 +68,20 @@ def builtin_bank(steps: tuple[float, ...]) -> FilterBank:
 
 
 def generate_bank(kind: str, size: int | Sequence[int] | None = None) -> FilterBank:
-    """Make a "gabor", "leung-malik" or "gaussian-derivative" bank, in 3D for a size (z, y, x)."""
+    """Make a bank of classic filters.
+
+    Parameters
+    ----------
+    kind : {"gabor", "leung-malik", "gaussian-derivative"}
+        The family of filters.
+    size : int, (y, x) or (z, y, x), optional
+        In pixels. Three numbers give a 3D bank.
+
+    Returns
+    -------
+    FilterBank
+        (N, *size) filters.
+    """
     if kind not in GENERATORS:
         raise SepviewerError(f"The generators are {', '.join(GENERATORS)}; {kind!r} is none.")
     title, make, usual = GENERATORS[kind]
@@ -81,11 +94,22 @@ def generate_bank(kind: str, size: int | Sequence[int] | None = None) -> FilterB
 def read_bank(
     path: PathLike, key: str | None = None, layout: str | None = None
 ) -> FilterBank | SeparableBank:
-    """Read a bank from .npy, .npz, .mat, TIFF or text. A separable one stays separable.
+    """Read a bank of filters.
 
-    `key` picks an array in a file that has several. `layout` names its axes, as in "YXN": N counts
-    the filters, and C is a colour axis, by which they are split. Each is needed only where the
-    file leaves it open.
+    Parameters
+    ----------
+    path : path
+        A .npy, .npz, .mat, TIFF or text file.
+    key : str, optional
+        The array to read, in a file that has several.
+    layout : str, optional
+        The array's axes, as in "YXN", where the file leaves them open. N counts the filters, and C
+        is a colour axis, by which they are split.
+
+    Returns
+    -------
+    FilterBank or SeparableBank
+        A separable bank stays separable.
     """
     path = Path(path)
     contents = read_arrays(path)
@@ -122,7 +146,15 @@ def bank_readings(path: Path) -> list[tuple[str, str]]:
 
 
 def write_bank(path: PathLike, bank: FilterBank | CPFactors) -> None:
-    """Save a dense bank in any format that `read_bank` reads, or a separable one as it is."""
+    """Save a bank of filters.
+
+    Parameters
+    ----------
+    path : path
+        Its ending chooses any format that `read_bank` reads.
+    bank : FilterBank or SeparableBank
+        A separable one is saved as `SeparableBank.save` does.
+    """
     if isinstance(bank, CPFactors):
         write_separable(Path(path), bank)
     else:

@@ -42,8 +42,20 @@ class SeparableBank(CPFactors):
     ) -> Floats:
         """Convolve with each separable filter, as `scipy.ndimage.convolve` with mode="reflect".
 
-        Returns (R, *array.shape) float32. A 2D bank filters a stack slice by slice. An Image
-        counts as its TCZYX data.
+        Parameters
+        ----------
+        array : array or Image
+            (y, x) or (z, y, x); an Image counts as its TCZYX data. A 2D bank filters a stack slice
+            by slice.
+        threads : int, optional
+            How many threads to use; by default one for each available core.
+        progress : Progress, optional
+            Is told the fraction done, and can cancel the call.
+
+        Returns
+        -------
+        ndarray
+            (R, *array.shape) responses, as float32.
         """
         data = array.data if isinstance(array, Image) else array
         if len(data.shape) == len(self.factors) == 3:  # a 3D bank says that these are no colours

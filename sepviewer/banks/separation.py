@@ -1,12 +1,15 @@
 """Separating a bank, by any of the thesis's methods."""
 
-import functools
 import numbers
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
+from threadpoolctl import threadpool_limits
 
 from sepviewer.banks.core import cp
 from sepviewer.banks.core.cp_gradient import cp_conjugate_gradient
@@ -16,6 +19,7 @@ from sepviewer.data.arrays import describe_shape
 from sepviewer.data.bank import CPFactors, FilterBank
 from sepviewer.data.errors import SepviewerError
 from sepviewer.execution.progress import Progress
+from sepviewer.execution.tiling import thread_count
 
 MAX_RANK = 256
 METHODS = ("als", "gradient", "sep-comb")
@@ -27,13 +31,7 @@ Solver = cp.ALSSolver | cp.Estimate
 
 @dataclass(frozen=True)
 class SeparateSettings:
-    """What `separate` takes. With the bank, these fix the result.
-
-    `rank` is by default 25 in 2D and 16 in 3D, or a separable bank's own. `sparsity` goes from 0
-    to 1, at which 85 % of the taps are zero. `emphasis` weighs the ℓ1 penalty of each spatial
-    factor and, last, of the mixing weights. `ridge` keeps components from diverging. A method
-    stops once rounds of its steps lower the error by less than `tolerance`.
-    """
+    """The settings that `separate` describes. With the bank, these fix the result."""
 
     rank: int | None = None
     sparsity: float = 0.0
@@ -91,17 +89,51 @@ def separate(
     rank: int | None = None,
     sparsity: float = 0.0,
     *,
+    method: str = "als",
+    emphasis: tuple[float, ...] | None = None,
+    ridge: float = cp.RIDGE,
+    tolerance: float = cp.TOLERANCE,
+    seed: int = 0,
+    threads: int | None = None,
     progress: Progress | None = None,
-    **settings: Any,
 ) -> SeparableBank:
-    """Approximate a bank by `rank` separable filters that all its filters share.
+    """Approximate a bank by a few separable filters that all its filters share (CP decomposition).
 
-    The other keywords are those of `SeparateSettings`.
+    Parameters
+    ----------
+    bank : FilterBank, SeparableBank or array
+        (N, y, x) or (N, z, y, x) filters.
+    rank : int, optional
+        The number of separable filters; by default 25 in 2D and 16 in 3D, or a separable bank's
+        own.
+    sparsity : float
+        From 0 to 1, at which 85 % of the taps are zero.
+    method : {"als", "gradient", "sep-comb"}
+        Alternating least squares, conjugate gradients, or the thesis's SEP-COMB.
+    emphasis : tuple of float, optional
+        The weight of the ℓ1 penalty on each spatial factor and, last, on the mixing weights.
+    ridge : float
+        From 0 to 1. It keeps components from diverging.
+    tolerance : float
+        The method stops once its rounds lower the error by less than this share.
+    seed : int
+        Fixes the random choices, so that equal inputs give equal results.
+    threads : int, optional
+        The most threads for its linear algebra. The sweeps of "als" follow one another on one.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
+
+    Returns
+    -------
+    SeparableBank
+        With `rank` filters, their (N, rank) mixing `weights`, and its relative `error`.
     """
     progress = progress or Progress()
     bank = bank if isinstance(bank, Bank) else FilterBank(bank)
-    for solver in iterate(bank, SeparateSettings(rank, sparsity, **settings)):
-        progress(solver.sweeps / (solver.sweeps + 200))  # the number of sweeps is open
+    settings = SeparateSettings(rank, sparsity, method, emphasis, ridge, tolerance, seed)
+    with threadpool_limits(thread_count(threads)) if threads is not None else nullcontext():
+        for solver in iterate(bank, settings):
+            progress(solver.sweeps / (solver.sweeps + 200))  # the number of sweeps is open
     return SeparableBank.of(solver.separation())
 
 
@@ -127,16 +159,9 @@ def iterate(
         yield from sparse.sparsify(settings.ridge, settings.sparsity, emphasis)
 
 
-@functools.lru_cache(maxsize=8)
-def _remembered(bank: Bank, settings: SeparateSettings) -> list[SeparableBank]:
-    return []
-
-
+@cached(LRUCache(8), key=lambda bank, settings, progress=None: (bank, settings), lock=Lock())
 def separate_cached(
     bank: Bank, settings: SeparateSettings, progress: Progress | None = None
 ) -> SeparableBank:
     """Call `separate` through a cache, so that training again does not separate again."""
-    slot = _remembered(bank, settings)
-    if not slot:
-        slot.append(separate(bank, **vars(settings), progress=progress))
-    return slot[0]
+    return separate(bank, **vars(settings), progress=progress)

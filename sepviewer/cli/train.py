@@ -5,7 +5,6 @@ import dataclasses
 import time
 from pathlib import Path
 
-import sepviewer as sv
 from sepviewer.cli import common
 
 
@@ -44,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> common.Report:
     from sepviewer.banks.separation import SeparateSettings
     from sepviewer.segmentation.settings import TrainSettings
+    from sepviewer.segmentation.training import train_with
 
     images, labels = common.open_labelled(options, options.bank)
     bank = options.bank and common.open_bank(options)
@@ -51,10 +51,10 @@ def run(options: argparse.Namespace) -> common.Report:
     settings = common.given(argparse.Namespace(**choices), TrainSettings)
     start = time.perf_counter()
     with common.progress_bar("Training") as progress:
-        model = sv.train(
+        model = train_with(
+            settings,
             images,
             **labels,
-            **vars(settings),
             threads=options.threads,
             progress=progress,
         )

@@ -103,6 +103,13 @@ def box_between(starts: Iterable[Any], stops: Iterable[Any]) -> Box:
     return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
 
 
+def box_within(box: Box, outer: Box) -> Box:
+    """Return `box` as counted from the start of `outer`."""
+    return tuple(
+        slice(s.start - o.start, s.stop - o.start) for s, o in zip(box, outer, strict=True)
+    )
+
+
 def box_shape(box: Box) -> tuple[int, ...]:
     return tuple(len(range(s.start, s.stop, s.step or 1)) for s in box)
 

@@ -4,16 +4,17 @@ import dataclasses
 import functools
 import math
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import scipy
+from cachetools import LRUCache
 from numpy.typing import DTypeLike
 
 import sepviewer
 from sepviewer.banks.separation import Bank, SeparateSettings, highest_rank, separate_cached
-from sepviewer.data.arrays import Array, Box, Floats, box_shape
+from sepviewer.data.arrays import Array, Box, Floats, box_shape, box_within
 from sepviewer.data.bank import CPFactors, FilterBank
 from sepviewer.data.denoising import Denoise, NoiseModel
 from sepviewer.data.errors import SepviewerError
@@ -47,15 +48,72 @@ def denoise(
     *,
     out: PathLike | None = None,
     dtype: DTypeLike | None = None,
-    **options: Any,
+    strength: float = 1.0,
+    dictionary: Any = None,
+    adapt: bool = False,
+    rank: int | None = None,
+    sparsity: float = 0.0,
+    method: str = "grouped",
+    dimensions: int | None = None,
+    seed: int = 0,
+    tile: int | Sequence[int] | None = None,
+    memory: float | None = None,
+    scheduler: str | None = None,
+    provenance: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
 ) -> Image:
-    """Return the image without its noise, which is estimated unless `sigma` gives its deviation.
+    """Remove the noise of each channel and time point, with a dictionary of patches.
 
-    The result has the image's type, unless `dtype` is float32. With `out`, it streams to that
-    file. The other keywords are those of `Denoise` and of `RunOptions`.
+    Parameters
+    ----------
+    image : Image or array
+        An array is (y, x) or (z, y, x).
+    sigma : float, optional
+        The deviation of white noise, in the image's units. By default the noise, and its growth
+        with the signal, are estimated.
+    out : path, optional
+        A .tif, .ome.tif, .zarr or .h5 file that the result streams to, and is then read from.
+    dtype : {"float32"}, optional
+        The type of the result; by default the image's own.
+    strength : float
+        From 0 to 4; it multiplies the noise that is assumed.
+    dictionary : FilterBank, SeparableBank or array, optional
+        The atoms; by default they are learned for each channel and time point.
+    adapt : bool
+        Train the given dictionary further on this image. A separable one keeps its filters, and
+        only their mixtures change.
+    rank : int, optional
+        Replace the dictionary by its separable approximation of this rank.
+    sparsity : float
+        That approximation's sparsity, from 0 to 1.
+    method : {"grouped", "ksvd"}
+        "ksvd" is the thesis's method; "grouped" goes on to filter similar patches together.
+    dimensions : {2, 3}, optional
+        Whether patches lie in one slice or span several; by default the voxel size decides.
+    seed : int
+        Fixes the random choices, so that equal inputs give equal results.
+    tile : int or (z, y, x), optional
+        The size of a tile, in pixels. It does not change the result.
+    memory : float, optional
+        The gigabytes that the tiles in hand may take; by default 0.5 for each thread.
+    scheduler : str, optional
+        The address of a dask cluster, whose workers read the image's file themselves.
+    provenance : mapping, optional
+        JSON values to record with the result.
+    threads : int, optional
+        How many threads to use; by default one for each available core.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
+
+    Returns
+    -------
+    Image
+        Of the same shape and voxel size. Its `notes` say if anything was left as it was.
     """
-    own = {f.name: options.pop(f.name) for f in dataclasses.fields(Denoise) if f.name in options}
-    return Denoiser(as_image(image), Denoise(sigma, **own), dtype).run(out, RunOptions(**options))
+    settings = Denoise(sigma, strength, dictionary, rank, sparsity, method, dimensions, adapt, seed)
+    options = RunOptions(tile, memory, scheduler, provenance, threads, progress)
+    return Denoiser(as_image(image), settings, dtype).run(out, options)
 
 
 def learn_dictionary(
@@ -64,18 +122,48 @@ def learn_dictionary(
     *,
     channel: int = 0,
     frame: int = 0,
+    strength: float = 1.0,
+    dictionary: Any = None,
+    adapt: bool = False,
+    rank: int | None = None,
+    sparsity: float = 0.0,
+    method: str = "grouped",
+    dimensions: int | None = None,
+    seed: int = 0,
     threads: int | None = None,
     progress: Progress | None = None,
-    **settings: Any,
 ) -> FilterBank:
-    """Return the K-SVD dictionary that `denoise` learns for this channel and time point."""
+    """Learn the K-SVD dictionary that `denoise` would learn with the same settings.
+
+    Parameters
+    ----------
+    image : Image or array
+        An array is (y, x) or (z, y, x).
+    sigma : float, optional
+        The deviation of white noise, in the image's units. By default the noise, and its growth
+        with the signal, are estimated.
+    channel, frame : int
+        The channel and the time point, counted from 0.
+    strength, dictionary, adapt, rank, sparsity, method, dimensions, seed
+        As for `denoise`.
+    threads : int, optional
+        How many threads to use; by default one for each available core.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
+
+    Returns
+    -------
+    FilterBank
+        The atoms, as (N, y, x) or (N, z, y, x).
+    """
     image = as_image(image)
     if not (channel in range(image.channels) and frame in range(image.frames)):
         raise SepviewerError(
             f"{image.name} has channels 0 to {image.channels - 1} and time points 0 to "
             f"{image.frames - 1}, so no channel {channel} at time point {frame}."
         )
-    channel_model = Denoiser(image, Denoise(sigma, **settings)).channel_model(frame, channel)
+    settings = Denoise(sigma, strength, dictionary, rank, sparsity, method, dimensions, adapt, seed)
+    channel_model = Denoiser(image, settings).channel_model(frame, channel)
     return channel_model.dictionary(threads, progress or Progress())
 
 
@@ -134,7 +222,9 @@ class Denoiser:
         self._guide_margin = (2 * self._search + self._reach) * self._grouped
         self.margin = self._guide_margin + self._reach + (0, *[normalisation.FILL_REACH] * 2)
         same = earlier and earlier.image is image
-        self._kept: dict[Hashable, Any] = earlier._kept if earlier and same else {}
+        self._kept: LRUCache[Hashable, Any] = (
+            earlier._kept if earlier and same else LRUCache(_MOST_KEPT)
+        )
         self._lock: threading.Lock = earlier._lock if earlier and same else threading.Lock()
         self._untouched: set[tuple[int, int]] = set()
 
@@ -195,7 +285,7 @@ class Denoiser:
         """
         wide = self._around(box, self.margin)
         raw = np.asarray(self.image.data[frame, channel, *wide])
-        inner = _within(box, wide)
+        inner = box_within(box, wide)
         if self.image.missing and all(self.image.lacks(frame, channel, box[0])):
             return raw[inner].astype(self.dtype)
         noise = NoiseModel() if self._too_small else self.channel_model(frame, channel).noise
@@ -229,13 +319,13 @@ class Denoiser:
         corners = self._corners(guided, (0, 0, 0), (1, 1, 1), wide)
         guide = average_patches(coder, volume, corners, size, law, progress.check)
         if not self._grouped:
-            return guide[_within(box, wide)]
-        volume, guide = (np.ascontiguousarray(v[_within(guided, wide)]) for v in (volume, guide))
+            return guide[box_within(box, wide)]
+        volume, guide = (np.ascontiguousarray(v[box_within(guided, wide)]) for v in (volume, guide))
         corners = self._corners(box, self._search, np.clip(self._reach, 1, 4), guided)
         clean = collaborative_wiener.filter_groups(
             volume, guide, corners, size, law, progress.check
         )
-        inner = _within(box, guided)
+        inner = box_within(box, guided)
         return clean[inner] + _GUIDE_SHARE * (guide[inner] - clean[inner])
 
     def _coder(
@@ -287,21 +377,13 @@ class Denoiser:
 
     def _remembered(self, key: Hashable, make: Callable[[], Any]) -> Any:
         with self._lock:
-            value = self._kept[key] = self._kept.pop(key) if key in self._kept else make()
-            if len(self._kept) > _MOST_KEPT:
-                del self._kept[next(iter(self._kept))]
-            return value
+            if key not in self._kept:
+                self._kept[key] = make()
+            return self._kept[key]
 
 
 def _tile_work(settings: Denoise, dtype: np.dtype[Any], image: Image) -> TileWork:
     return Denoiser(image, settings, dtype).tile
-
-
-def _within(box: Box, frame: Box) -> Box:
-    return tuple(
-        slice(span.start - outer.start, span.stop - outer.start)
-        for span, outer in zip(box, frame, strict=True)
-    )
 
 
 def _range_of(dtype: np.dtype[Any]) -> tuple[float, float]:

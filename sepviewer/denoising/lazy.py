@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from cachetools import LRUCache, cachedmethod
 
 from sepviewer.data.arrays import Array, Box, RegionArray, box_shape
 from sepviewer.data.denoising import Denoise
@@ -28,7 +29,7 @@ from sepviewer.io.archive import from_json
 from sepviewer.io.files import reading, scratch_folder
 
 _MOST_AT_ONCE = 2**25  # voxels of a volume that is denoised whole when any of it is read
-_KEPT_BYTES = 2**28
+_KEPT_BYTES = 8 * _MOST_AT_ONCE
 
 
 def denoising_of(image: Image) -> Denoise | None:
@@ -89,7 +90,7 @@ class DenoisedInputs:
 class _Pixels(RegionArray):
     def __init__(self, denoiser: Denoiser) -> None:
         self.denoiser, self.shape, self.dtype = denoiser, denoiser.image.data.shape, denoiser.dtype
-        self._kept: dict[tuple[int, ...], Array] = {}
+        self._cache = LRUCache[object, Array](_KEPT_BYTES, lambda pixels: pixels.nbytes)
         self._lock = threading.RLock()
 
     def read(self, box: Box) -> Array:
@@ -97,37 +98,28 @@ class _Pixels(RegionArray):
         frames, channels = (range(size)[s] for size, s in zip(self.shape, box[:2], strict=False))
         for t, c in np.ndindex(len(frames), len(channels)):
             if math.prod(self.shape[2:]) <= _MOST_AT_ONCE:
-                out[t, c] = self._volume(frames[t], channels[c])[box[2:]]
+                with self._lock:  # one thread's read sets all the threads to work
+                    out[t, c] = self._volume(frames[t], channels[c])[box[2:]]
             else:
                 steps = tuple(slice(None, None, span.step) for span in box[2:])
-                out[t, c] = self._part(frames[t], channels[c], box[2:])[steps]
+                dense = tuple(slice(span.start, span.stop) for span in box[2:])
+                out[t, c] = self._part(frames[t], channels[c], dense)[steps]
         return out
 
+    @cachedmethod(lambda self: self._cache)
     def _volume(self, frame: int, channel: int) -> Array:
-        with self._lock:  # one thread's read sets all the threads to work
-            if (volume := self._kept.get((frame, channel))) is None:
-                volume, (threads, progress) = np.empty(self.shape[2:], self.dtype), enclosing_run()
-                tiles, threads = self.denoiser.plan(RunOptions(threads=threads))
+        volume, (threads, progress) = np.empty(self.shape[2:], self.dtype), enclosing_run()
+        tiles, threads = self.denoiser.plan(RunOptions(threads=threads))
 
-                def fill(box: Box) -> None:
-                    volume[box] = self.denoiser.region(frame, channel, box)
+        def fill(box: Box) -> None:
+            volume[box] = self.denoiser.region(frame, channel, box)
 
-                run_tiles(fill, [box for t, box in tiles if t == 0], threads, progress)
-            return self._keep((frame, channel), volume)
+        run_tiles(fill, [box for t, box in tiles if t == 0], threads, progress)
+        return volume
 
+    @cachedmethod(lambda self: self._cache, lock=lambda self: self._lock)
     def _part(self, frame: int, channel: int, box: Box) -> Array:
-        key = frame, channel, *(end for span in box for end in (span.start, span.stop))
-        if (part := self._kept.get(key)) is None:
-            part = self.denoiser.region(frame, channel, tuple(slice(s.start, s.stop) for s in box))
-        return self._keep(key, part)
-
-    def _keep(self, key: tuple[int, ...], pixels: Array) -> Array:
-        with self._lock:
-            self._kept.pop(key, None)
-            while self._kept and sum(p.nbytes for p in self._kept.values()) > _KEPT_BYTES:
-                del self._kept[next(iter(self._kept))]
-            self._kept[key] = pixels
-        return pixels
+        return self.denoiser.region(frame, channel, box)
 
 
 @functools.lru_cache(8)

@@ -31,12 +31,29 @@ def read_image(
     in_order: bool = False,
     lazy: bool = False,
 ) -> Image:
-    """Open an image file or a folder of slices. A large one stays on disk, and is read by region.
+    """Open an image. A large one stays on disk, and is read by region.
 
-    A list of files gives one image with a channel for each. Files that number their channels go
-    by those numbers, unless they are `in_order`. `axes`, `spacing` and `interval`, in seconds,
-    correct what the file says: see `with_axes` and `with_spacing`.
-    With `lazy`, a small image stays on disk too.
+    Parameters
+    ----------
+    path : path or sequence of paths
+        A file, a folder of slices, or a list of files that are one channel each.
+    series : int
+        Which of the file's images to open, counted from 0.
+    axes : str, optional
+        What the file's axes really are, as in "ZYX", if it says otherwise.
+    spacing : (y, x) or (z, y, x), optional
+        The voxel size in µm, in place of the file's.
+    interval : float, optional
+        The seconds between time points, in place of the file's.
+    in_order : bool
+        Take a list of files as it is ordered, even if their names number the channels.
+    lazy : bool
+        Leave a small image on disk too.
+
+    Returns
+    -------
+    Image
+        Its `data` is (T, C, Z, Y, X), and its `notes` say what was assumed.
     """
     files = [path] if isinstance(path, str | os.PathLike) else path
     image = registry.read_channel_files(list(map(Path, files)), series, lazy, in_order)
@@ -53,10 +70,20 @@ def write_image(
     sources: Sequence[Image] = (),
     progress: Progress | None = None,
 ) -> None:
-    """Save an image, never over its own file or one of `sources`.
+    """Save an image, never over its own file.
 
-    The name chooses the format: .tif, .ome.tif, .zarr, .h5 or .png. A `dtype` of uint8 or uint16
-    scales probabilities to that type's range; 0.5 and above land in its upper half.
+    Parameters
+    ----------
+    path : path
+        Its ending chooses the format: .tif, .ome.tif, .zarr, .h5 or .png.
+    image : Image or array
+        An array is (y, x) or (z, y, x).
+    dtype : {"uint8", "uint16"}, optional
+        Scale probabilities to this type's range; 0.5 and above land in its upper half.
+    sources : sequence of Image
+        Further images whose files must not be replaced.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
     """
     image = as_image(image)
     if dtype is not None and not is_type(dtype, image.data.dtype):

@@ -15,10 +15,19 @@ from sepviewer.io.ilastik import Lane, read_ilastik
 
 
 def read_ilastik_strokes(path: PathLike, image: Any) -> Image:
-    """Return the strokes that an .ilp project has for `image`, with their classes, ready for
-    `train`.
+    """Read the strokes that an ilastik project has for an image.
 
-    In a project of several painted images, the image is known by its name.
+    Parameters
+    ----------
+    path : path
+        An .ilp file of pixel classification.
+    image : Image or array
+        In a project of several painted images, it is known by its name.
+
+    Returns
+    -------
+    Image
+        (T, 1, Z, Y, X) class numbers with their names and colours, ready for `train`.
     """
     return ilastik_strokes(Path(path), [as_image(image)])[0]
 

@@ -25,23 +25,17 @@ _MULTIPLES = (4, 16, 32)
 
 @dataclass(frozen=True)
 class RunOptions:
-    """The options of `predict`, `segment` and `denoise`.
+    """How a tiled job runs. `Model.segment` describes each option."""
 
-    `tile` is the side of a tile, or its (z, y, x) size. `memory` is the GB that the tiles in
-    hand may take. Neither changes the result. `provenance` adds to the result's own.
-    With `scheduler`, the address of a dask cluster, its workers read the image's file.
-    `device` is by default a GPU, if torch finds one.
-    """
-
-    ignore_voxel_size: bool = False
-    ignore_channel_names: bool = False
     tile: int | Sequence[int] | None = None
-    threads: int | None = None
     memory: float | None = None
     scheduler: str | None = None
-    device: str | None = None
-    progress: Progress | None = None
     provenance: Mapping[str, Any] | None = None
+    threads: int | None = None
+    progress: Progress | None = None
+    device: str | None = None
+    ignore_voxel_size: bool = False
+    ignore_channel_names: bool = False
 
 
 def plan_tiles(

@@ -35,25 +35,70 @@ def measure(
     *,
     within: Any = None,
     mask_kind: str | MaskMeaning | None = None,
-    sorter: Sorter | None = None,
+    sorter: "Sorter | None" = None,  # noqa: UP037  # or `inspect.signature` would look it up
+    smallest: float | dict[int, float] = 0.0,
+    fill_holes: bool | dict[int, bool] = False,
+    split: bool | dict[int, bool] = False,
+    drop_border: bool | dict[int, bool] = False,
+    cells: bool | dict[int, bool] = False,
+    networks: bool = True,
+    shortest_spur: float = 0.0,
+    size_unit: str | None = None,
     threads: int | None = None,
     memory: float | None = None,
     progress: Progress | None = None,
-    **settings: Any,
 ) -> Measurement:
-    """Measure the objects of a mask, in µm if it or `image` is calibrated, and else in pixels.
+    """Measure the objects of a mask, and their centrelines.
 
-    `image` adds intensities. `classes` chooses by number or name; the default is all but the
-    background. `within` is a mask of the region to measure: of the same size, or of one slice.
-    `mask_kind` says that the values are "classes", "objects", "binary" or "probability"; by
-    default that is inferred, and noted.
-    `sorter` gives each object a class. The `settings` are the fields of `MeasureSettings`.
+    Sizes are in µm if the mask or the image has a voxel size, and else in pixels. Each clean-up,
+    from `smallest` to `cells`, is one value for all classes or a dict by class number.
+
+    Parameters
+    ----------
+    mask : Image or array
+        Classes, numbered objects, a binary mask or probabilities.
+    image : Image or array, optional
+        Of the mask's size. It adds the intensities of each channel.
+    classes : int, str or a sequence of them, optional
+        The classes to measure, by number or name; by default all but the background.
+    within : Image or array, optional
+        A mask of the region to measure: of the same size, or of one slice.
+    mask_kind : {"classes", "objects", "binary", "probability"}, optional
+        What the values of a mask mean. By default that is inferred, and noted in the result.
+    sorter : Sorter, optional
+        Gives each object a class.
+    smallest : float
+        Objects of a smaller area or volume are dropped.
+    fill_holes : bool
+        Fill the holes that an object encloses.
+    split : bool
+        Part touching objects at their necks.
+    drop_border : bool
+        Drop the objects that touch the border of the image or the region.
+    cells : bool
+        Take the class as membranes, and measure the regions that it encloses.
+    networks : bool
+        Trace centrelines, which give lengths and branches.
+    shortest_spur : float
+        Shorter end branches are pruned.
+    size_unit : str, optional
+        The unit that the sizes were chosen in, such as "um2", if it may differ from the image's.
+    memory : float, optional
+        The gigabytes that the work may take.
+    threads : int, optional
+        How many threads to use; by default one for each available core.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
+
+    Returns
+    -------
+    Measurement
+        With the DataFrames `objects`, `branches` and `summary`.
     """
-    chosen, budget, progress = (
-        MeasureSettings(**settings),
-        Budget(threads, memory),
-        progress or Progress(),
+    chosen = MeasureSettings(
+        smallest, fill_holes, split, drop_border, cells, networks, shortest_spur, size_unit
     )
+    budget, progress = Budget(threads, memory), progress or Progress()
     wanted = [classes] if isinstance(classes, str | int | np.integer) else classes
     read = read_mask(mask, image, mask_kind or kind_of(wanted), budget, progress.part(0, 0.2))
     read = read if wanted is None else _only(read, wanted)

@@ -30,7 +30,22 @@ _MOST_VOXELS = 2**26
 def load_sorter(
     path: PathLike, sparsity: float | None = None, progress: Progress | None = None
 ) -> Sorter:
-    """Open a sorter or a project, or learn from a folder that has a folder of images per class."""
+    """Open a classifier of objects, or learn one from pictures of examples.
+
+    Parameters
+    ----------
+    path : path
+        A .svsorter file, a project, or a folder that has a folder of images for each class.
+    sparsity : float, optional
+        The share of its coefficients that an object's code keeps, in place of the stored one.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
+
+    Returns
+    -------
+    Sorter
+        For the `sorter` of `measure`.
+    """
     path = Path(path)
     record = _from_folders(path, progress or Progress()) if path.is_dir() else read_sorter(path)
     if sparsity is not None and not 0 < sparsity <= 1:

@@ -13,7 +13,7 @@ from sepviewer.data.strokes import BLOCK, Strokes, block_box
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import run_tiles, split
 from sepviewer.kernels.resampling import nearest
-from sepviewer.refining.core.augmentation import HELD_OUT, TrainingTile
+from sepviewer.refining.core.batches import HELD_OUT, TrainingTile
 from sepviewer.segmentation.core.folds import Fold, square_fold, stroke_folds
 from sepviewer.segmentation.core.mlp import softmax
 from sepviewer.segmentation.prediction import ImageCache, Predictor

@@ -24,7 +24,7 @@ from sepviewer.execution.tiling import thread_count
 from sepviewer.images.channels import own_names
 from sepviewer.images.labels import labels_as_strokes
 from sepviewer.kernels.convolution import outer_products
-from sepviewer.refining.core.augmentation import BatchSampler
+from sepviewer.refining.core.batches import BatchSampler
 from sepviewer.refining.dataset import RefiningDataset
 from sepviewer.segmentation.devices import engine_for
 from sepviewer.segmentation.model import Model
@@ -70,17 +70,59 @@ def refine(
     mask_kind: str | None = None,
     seconds: float = 60,
     steps: int | None = None,
-    **options: Any,
+    device: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress | None = None,
 ) -> Model:
-    """Tune a separable CNN, on labels as `train` takes them.
+    """Improve a model by training a small separable CNN on the same labels. It needs torch.
 
-    It takes `steps` steps or, by default, as many as fit in about `seconds`. A seed and a number
-    of steps repeat a result. `model` itself is returned unless the result does better on labels
-    that were held out. The options are `seed`, `device`, `threads` and `progress`.
+    Parameters
+    ----------
+    model : Model
+        From `train`, or from an earlier `refine`.
+    images : sequence of Image or array
+        An array is (y, x) or (z, y, x).
+    strokes : sequence of Image or array, optional
+        For each image, class numbers at its size; 0 is unpainted.
+    masks : sequence of Image or array, optional
+        In place of strokes, a complete mask of each image; 0 is background.
+    within : sequence of Image or array, optional
+        The field of view of each mask, outside which nothing is labelled.
+    mask_kind : {"classes", "objects", "binary", "probability"}, optional
+        What the values of a mask mean. By default that is inferred, and noted in the result.
+    seconds : float
+        About how long to take.
+    steps : int, optional
+        The number of training steps, in place of as many as fit in `seconds`.
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"}, optional
+        By default a GPU if torch finds one, and else the CPU.
+    seed : int
+        With `steps`, it repeats a result.
+    threads : int, optional
+        How many threads to use; by default one for each available core.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
+
+    Returns
+    -------
+    Model
+        The given one, unless the refined one does better on labels that were held out.
     """
     pictures = as_images(images)
     painted = labels_as_strokes(pictures, strokes, masks, within, mask_kind).strokes
-    for latest in iter_checkpoints(model, pictures, painted, seconds, steps=steps, **options):
+    checkpoints = iter_checkpoints(
+        model,
+        pictures,
+        painted,
+        seconds,
+        steps=steps,
+        seed=seed,
+        device=device,
+        threads=threads,
+        progress=progress,
+    )
+    for latest in checkpoints:
         model = latest.best
     return model
 
@@ -97,7 +139,7 @@ def iter_checkpoints(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Iterator[Checkpoint]:
-    """Yield a round after each check, the last when the steps are done."""
+    """Yield a checkpoint after each check, the last when the steps are done."""
     if not 0 < seconds <= MOST_SECONDS:
         raise SepviewerError(f"Refining takes above 0 seconds and up to a week, not {seconds}.")
     if steps is not None and steps < 1:
@@ -154,8 +196,6 @@ def iter_checkpoints(
     # One stroke's worth of evidence can neither decide, nor keep self-training on course.
     fall = float(np.clip(_STROKE_PIXELS / max(dataset.fewest_held_out, 1), _LEAST_FALL, _MOST_FALL))
     self_training_at = [] if dataset.masks or fall > 0.25 else list(_SELF_TRAINING_AT)
-    # glibc keeps freed blocks of up to the largest size so far; else each step would fault anew.
-    np.empty(32_000_000, np.uint8)  # of no effect elsewhere
     before = torch.get_num_threads()
     try:
         torch.set_num_threads(threads)

@@ -64,7 +64,30 @@ def evaluate(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Quality:
-    """Score a model against a truth mask for each image, read as `train` reads masks."""
+    """Score a model against the true mask of each image.
+
+    Parameters
+    ----------
+    model : Model
+        The model to score.
+    images : sequence of Image or array
+        An array is (y, x) or (z, y, x).
+    masks : sequence of Image or array
+        A complete mask of each image, read as `train` reads masks.
+    within : sequence of Image or array, optional
+        The field of view of each mask, outside which nothing is scored.
+    mask_kind : {"classes", "objects", "binary", "probability"}, optional
+        What the values of a mask mean. By default that is inferred, and noted in the result.
+    threads : int, optional
+        How many threads to use; by default one for each available core.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
+
+    Returns
+    -------
+    Quality
+        With `auc`, `f`, `best_f`, `variation_of_information`, `rand_index` and `curves`.
+    """
     pictures = as_images(images)
     truths, notes = masks_as_strokes(masks, within, pictures, mask_kind)
     return dataclasses.replace(score(model, pictures, truths, threads, progress), notes=notes)

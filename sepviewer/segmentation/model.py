@@ -35,8 +35,7 @@ _OTHER_SUFFIXES = (projects.SUFFIX, *SUFFIXES)
 class Model:
     """A pixel classifier, from `train` or `load_model`.
 
-    `predict` and `segment` take the fields of `RunOptions`. With `out`, the result streams to
-    that file and is returned from there. `notes` say what was inferred in training it.
+    `notes` say what was inferred in training it.
     """
 
     record: ModelRecord
@@ -64,17 +63,131 @@ class Model:
         return self.record.resample.spacing
 
     def predict(
-        self, image: Any, out: PathLike | None = None, *, dtype: DTypeLike = "f4", **options: Any
+        self,
+        image: Any,
+        out: PathLike | None = None,
+        *,
+        dtype: DTypeLike = "f4",
+        ignore_voxel_size: bool = False,
+        ignore_channel_names: bool = False,
+        device: str | None = None,
+        tile: int | Sequence[int] | None = None,
+        memory: float | None = None,
+        scheduler: str | None = None,
+        provenance: Mapping[str, Any] | None = None,
+        threads: int | None = None,
+        progress: Progress | None = None,
     ) -> Image:
-        """Return probabilities, a channel for each of `classes`; uint8 and uint16 are scaled."""
+        """Compute the probability of each class at each pixel.
+
+        Parameters
+        ----------
+        image : Image or array
+            An array is (y, x) or (z, y, x).
+        out : path, optional
+            A .tif, .ome.tif, .zarr or .h5 file that the result streams to, and is then read from.
+        dtype : {"float32", "uint8", "uint16"}
+            Whole numbers are scaled to the type's range.
+        ignore_voxel_size : bool
+            Do not resample the image to the model's voxel size.
+        ignore_channel_names : bool
+            Take the channels by position.
+        device : {"auto", "cpu", "cuda", "cuda:N", "mps"}, optional
+            By default a GPU if torch finds one, and else the CPU.
+        tile : int or (z, y, x), optional
+            The size of a tile, in pixels. It does not change the result.
+        memory : float, optional
+            The gigabytes that the tiles in hand may take; by default 0.5 for each thread.
+        scheduler : str, optional
+            The address of a dask cluster, whose workers read the image's file themselves.
+        provenance : mapping, optional
+            JSON values to record with the result.
+        threads : int, optional
+            How many threads to use; by default one for each available core.
+        progress : Progress, optional
+            Is told the fraction done, and can cancel the call.
+
+        Returns
+        -------
+        Image
+            (T, classes, Z, Y, X), with a channel for each of `classes`.
+        """
         if not any(is_type(dtype, kind) for kind in PROBABILITY_TYPES):
             kinds = ", ".join(PROBABILITY_TYPES)
             raise SepviewerError(f"Probabilities are one of {kinds}, not {dtype}.")
-        return self._run(as_image(image), np.dtype(dtype), out, RunOptions(**options))
+        options = RunOptions(
+            tile,
+            memory,
+            scheduler,
+            provenance,
+            threads,
+            progress,
+            device,
+            ignore_voxel_size,
+            ignore_channel_names,
+        )
+        return self._run(as_image(image), np.dtype(dtype), out, options)
 
-    def segment(self, image: Any, out: PathLike | None = None, **options: Any) -> Image:
-        """Return each pixel's class number, as uint8."""
-        return self._run(as_image(image), None, out, RunOptions(**options))
+    def segment(
+        self,
+        image: Any,
+        out: PathLike | None = None,
+        *,
+        ignore_voxel_size: bool = False,
+        ignore_channel_names: bool = False,
+        device: str | None = None,
+        tile: int | Sequence[int] | None = None,
+        memory: float | None = None,
+        scheduler: str | None = None,
+        provenance: Mapping[str, Any] | None = None,
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> Image:
+        """Give each pixel its most likely class.
+
+        Parameters
+        ----------
+        image : Image or array
+            An array is (y, x) or (z, y, x).
+        out : path, optional
+            A .tif, .ome.tif, .zarr or .h5 file that the result streams to, and is then read from.
+        ignore_voxel_size : bool
+            Do not resample the image to the model's voxel size.
+        ignore_channel_names : bool
+            Take the channels by position.
+        device : {"auto", "cpu", "cuda", "cuda:N", "mps"}, optional
+            By default a GPU if torch finds one, and else the CPU.
+        tile : int or (z, y, x), optional
+            The size of a tile, in pixels. It does not change the result.
+        memory : float, optional
+            The gigabytes that the tiles in hand may take; by default 0.5 for each thread.
+        scheduler : str, optional
+            The address of a dask cluster, whose workers read the image's file themselves.
+        provenance : mapping, optional
+            JSON values to record with the result.
+        threads : int, optional
+            How many threads to use; by default one for each available core.
+        progress : Progress, optional
+            Is told the fraction done, and can cancel the call.
+
+        Returns
+        -------
+        Image
+            (T, 1, Z, Y, X) class numbers, as uint8. Its `notes` say if the image was resampled or
+            rescaled.
+        """
+        options = RunOptions(
+            tile,
+            memory,
+            scheduler,
+            provenance,
+            threads,
+            progress,
+            device,
+            ignore_voxel_size,
+            ignore_channel_names,
+        )
+        return self._run(as_image(image), None, out, options)
 
     @property
     def sensitivity(self) -> dict[int, float]:
@@ -96,8 +209,17 @@ class Model:
         return engine_of(self.record, device).name
 
     def with_sensitivity(self, sensitivity: Mapping[int, float]) -> Model:
-        """Return the same model with these log-odds added, by class number: more finds more of a
-        class.
+        """Return a copy that finds more or less of some classes.
+
+        Parameters
+        ----------
+        sensitivity : mapping of int to float
+            The log-odds to add, by class number. A positive value finds more of that class.
+
+        Returns
+        -------
+        Model
+            This one is left as it is.
         """
         if unknown := sensitivity.keys() - {entry.number for entry in self.classes}:
             raise SepviewerError(f"The model has no class {min(unknown)} to set a sensitivity for.")
@@ -182,5 +304,16 @@ def check_model_name(path: PathLike) -> None:
 
 
 def load_model(path: PathLike) -> Model:
-    """Read a model that `Model.save` wrote. Nothing in the file is run as code."""
+    """Read a model that `Model.save` wrote. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    path : path
+        A .svmodel file of this release or an earlier one.
+
+    Returns
+    -------
+    Model
+        It holds its own filters, and needs no other file.
+    """
     return Model(read_model(Path(path)))

@@ -4,11 +4,11 @@ import enum
 import itertools
 import math
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from sepviewer.data.arrays import Array, Box, Floats, overlap
 from sepviewer.data.image import Image
@@ -93,9 +93,8 @@ class LiveOverlay:
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
-        self._tiles = OrderedDict[tuple[int, ...], Floats]()
-        self._held = 0
-        self._lock = threading.Lock()
+        tiles = LRUCache[object, Floats](_CACHE_BYTES, lambda scores: scores.nbytes)
+        self._tile = cached(tiles, lock=threading.Lock())(predictor.scores)
 
     def render(
         self,
@@ -129,20 +128,6 @@ class LiveOverlay:
             done += len(batch)
             show(look.finish(picture))
         return complete
-
-    def _tile(self, frame: int, box: Box) -> Floats:
-        key = (frame, *(span.start for span in box), *(span.stop for span in box))
-        with self._lock:
-            if key in self._tiles:
-                self._tiles.move_to_end(key)
-                return self._tiles[key]
-        block = self.predictor.scores(frame, box)
-        with self._lock:
-            self._tiles[key] = block
-            self._held += block.nbytes
-            while self._held > _CACHE_BYTES:
-                self._held -= self._tiles.popitem(last=False)[1].nbytes
-        return block
 
 
 def result_picture(view: View, result: Image, look: OverlaySpec, progress: Progress) -> Array:

@@ -1,16 +1,12 @@
 """Applying a model tile by tile. No more than a few thousand pixels' features exist at a time."""
 
-import contextlib
-import math
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from sepviewer.data.arrays import Array, Box, Floats, box_shape
-from sepviewer.data.cnn import SeparableCNN
+from sepviewer.data.arrays import Array, Box, Floats, box_shape, box_within
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.features import Resample
 from sepviewer.data.image import Image, describe_spacing
@@ -24,21 +20,16 @@ from sepviewer.images.sampling import IntensityStatsCache
 from sepviewer.images.streaming import RunOptions, plan_tiles
 from sepviewer.kernels.padding import expand_box, mirrored_part
 from sepviewer.kernels.resampling import interpolation
-from sepviewer.segmentation.core.cnn import CNNRunner
 from sepviewer.segmentation.core.context import ContextFilter
 from sepviewer.segmentation.core.engine import NUMBA, Engine
-from sepviewer.segmentation.core.features import LARGE_PIECES, Features
 from sepviewer.segmentation.core.mlp import argmax_classes, softmax
-from sepviewer.segmentation.core.scoring import runs_on_devices, scorer_for
+from sepviewer.segmentation.core.scoring import make_scorer, runs_on_devices
 from sepviewer.segmentation.devices import engine_for
 from sepviewer.segmentation.intensity_scale import ImageScale
 
 # A tile is read once, with its margin. Its features are made in pieces that stay in cache.
 _TILES, _DEVICE_TILES = ((1, 640, 640), (24, 256, 512)), ((1, 2048, 2048), (64, 512, 512))
-_STACK_PIECES = ((1, 216, 640), (24, 128, 256))
-_AT_ONCE_ON_A_DEVICE = threading.Semaphore(3)  # one computes while the others transfer
 _LEAST_SIDE = 32
-_MULTIPLES = (4, 16, 32)
 _CERTAIN = 1e4
 
 
@@ -86,17 +77,13 @@ class Predictor:
         )
         self.record, self.image = record, clean or cache.denoised.of(image, record.denoise)
         self.engine = engine = engine_of(record, device)
-        if isinstance(record.classifier, SeparableCNN):
-            self._stack = CNNRunner(record.classifier, engine)
-        else:
-            self._features = Features(record.features, len(record.normalise.levels), engine)
-            self._scorer = scorer_for(record.classifier, engine)
-        self._context_filter = record.context and ContextFilter(record.context, engine)
+        with engine.working():
+            self._scorer = make_scorer(record, engine)
+            self._context_filter = record.context and ContextFilter(record.context, engine)
         self._volumetric, self._margin = record.volumetric, record.margin
         self.shape = working_shape(image, record.resample, self._volumetric)
         """The image's size on the model's grid."""
         self._scale = ImageScale(image, self.channels, record.normalise, cache.stats)
-        self._per_thread = threading.local()
         self._blended = record.blend and Predictor(
             record.with_cnn(record.blend.stack, 1, record.bias.shift),
             image,
@@ -173,13 +160,7 @@ class Predictor:
         padded = inner + 2 * np.add(self._margin, context)
         finer = np.prod(np.maximum(1, 1 / ratios))  # both grids are held, so the finer counts
         channels = (10 if self._volumetric else 28) * len(self.record.normalise.levels)
-        if not self.engine.is_cpu:
-            table = 0
-        elif isinstance(self.record.classifier, SeparableCNN):
-            piece = np.minimum(inner, _STACK_PIECES[self._volumetric]) + 2 * np.array(self._margin)
-            table = 16 * len(self.record.classifier.entry) * np.prod(piece)
-        else:
-            table = 8 * self._features.count * math.prod(self._features.piece)
+        table = self._scorer.working_bytes(inner.tolist())
         classes = 16 * len(self.record.classes)
         own = float(finer * (channels * np.prod(padded) + classes * np.prod(inner)) + table)
         return own + (self._blended._bytes_for(tile) if self._blended else 0)
@@ -215,61 +196,20 @@ class Predictor:
         return np.concatenate([self._own_scores(frame, half) for half in halves], axis + 1)
 
     def _context_scores(self, frame: int, region: Box) -> Floats:
-        engine, context, head = self.engine, self.record.context, self.record.classifier
+        engine, context, scorer = self.engine, self.record.context, self._scorer
         wide = expand_box(region, context.margin) if context else region
-        inner = outer = mirrored_part(wide, self.shape)
-        if isinstance(head, SeparableCNN):
-            outer = (
-                inner[0],
-                *(
-                    slice(s.start - s.start % head.grid, s.stop + -s.stop % head.grid)
-                    for s in inner[1:]
-                ),
-            )
-        block = self.frame(frame).read(outer, self._margin)
-        with (
-            contextlib.nullcontext() if engine.is_cpu else _AT_ONCE_ON_A_DEVICE,
-            engine.working(),
-        ):
-            scores = self._head_scores(list(map(engine.upload, block)), box_shape(outer))
-            scores = scores[
-                :,
-                *(
-                    slice(s.start - o.start, s.stop - o.start)
-                    for s, o in zip(inner, outer, strict=True)
-                ),
-            ]
-            if self._context_filter:
-                scores = self._context_filter(
-                    [engine.mirror(score, wide, self.shape) for score in scores]
-                )
-            return engine.download(scores)
-
-    def _head_scores(self, block: list[Any], shape: tuple[int, ...]) -> Any:
-        engine, head = self.engine, self.record.classifier
-        scores = engine.empty((len(head.numbers), *shape))
-        if isinstance(head, SeparableCNN):
-            most = (_STACK_PIECES if engine.is_cpu else LARGE_PIECES)[self._volumetric]
-            for piece in split(shape, most, (1, head.grid, head.grid)):
-                wide = tuple(
-                    slice(s.start, s.stop + 2 * m) for s, m in zip(piece, self._margin, strict=True)
-                )
-                scores[:, *piece] = self._stack(
-                    engine.xp.stack([channel[wide] for channel in block])
-                )
-            return scores
-        sources, pieces = (
-            self._features.prepare(block),
-            split(shape, self._features.piece, _MULTIPLES),
+        inner, grid = mirrored_part(wide, self.shape), scorer.grid
+        outer = (
+            inner[0],
+            *(slice(s.start // grid * grid, s.stop + -s.stop % grid) for s in inner[1:]),
         )
-        table: Any
-        if not engine.is_cpu:
-            table = self._features.new_table(math.prod(box_shape(pieces[0])))
-        elif (table := getattr(self._per_thread, "table", None)) is None:
-            table = self._per_thread.table = self._features.new_table(
-                math.prod(self._features.piece)
-            )
-        for piece in pieces:
-            filled, size = self._features.fill(sources, piece, table), box_shape(piece)
-            scores[:, *piece] = self._scorer(filled, math.prod(size)).reshape(-1, *size)
-        return scores
+        block, shape = self.frame(frame).read(outer, self._margin), box_shape(outer)
+        with engine.working():
+            scores = engine.empty((len(self.record.classifier.numbers), *shape))
+            pieces = split(shape, scorer.piece, scorer.multiples)
+            scorer.fill(list(map(engine.upload, block)), pieces, scores)
+            scores = scores[:, *box_within(inner, outer)]
+            if self._context_filter:
+                mirrored = [engine.mirror(score, wide, self.shape) for score in scores]
+                scores = self._context_filter(mirrored)
+            return engine.download(scores)

@@ -38,26 +38,7 @@ _FLUX_RADII = (1.0, 2.0, 3.0, 5.0, 8.0)
 
 @dataclass(frozen=True)
 class TrainSettings:
-    """What `train` takes as keywords. None means automatic.
-
-    `bank` is a separable bank, or a dense one to separate by `separation`. `channels` are counted
-    from 0. `structure_size` is the structures' width, in µm if the images have a voxel size and
-    else in pixels. `dimensions` is 2 for features taken slice by slice, or 3. With `directional`,
-    a class may depend on its direction in the image. With `same_scale`, brightness itself is the
-    signal: no image is ever rescaled, and training varies it only a little. With
-    `ignore_channel_names`, channels go by position in every image.
-
-    `features` is "full", in which the bank filters the head's scores; "combined", in which its
-    responses also go into the head; "invariants", with no bank; or, as in the thesis, the bank's
-    responses alone ("separable", "reconstructed" or "dense") or oriented flux ("oof").
-    `head` is "network", "forest" or "logistic".
-
-    `classes` gives names and colours, and `background` the number of the
-    background class, by default the lowest.
-
-    With `denoise`, which may be True, the model denoises each image first. It also does if the
-    training images were denoised, and then in the same way.
-    """
+    """The settings that `train` describes. `separation` applies to `bank`; None is automatic."""
 
     bank: FilterBank | CPFactors | None = None
     separation: SeparateSettings = field(default_factory=SeparateSettings)

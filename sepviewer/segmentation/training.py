@@ -12,6 +12,7 @@ import numpy as np
 from sepviewer.banks.separation import SeparateSettings
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.classifiers import ClassBias, Context, PixelClassifier
+from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.features import Normalise, Resample
 from sepviewer.data.image import MAX_CHANNELS, Image, PixelClass, as_images
@@ -26,6 +27,7 @@ from sepviewer.images.normalised import NormalisedFrame, working_shape
 from sepviewer.images.sampling import sampled_frames
 from sepviewer.segmentation import training_samples
 from sepviewer.segmentation.core import classifiers, gains, mlp, scale_selection
+from sepviewer.segmentation.core.augmentation import IntensityJitter
 from sepviewer.segmentation.core.class_balance import shifts_from_masks, shifts_from_strokes
 from sepviewer.segmentation.core.context import (
     ContextFilter,
@@ -34,7 +36,7 @@ from sepviewer.segmentation.core.context import (
     untrained_context,
 )
 from sepviewer.segmentation.core.features import Features
-from sepviewer.segmentation.core.scoring import scorer_for
+from sepviewer.segmentation.core.scoring import classifier_for
 from sepviewer.segmentation.intensity_scale import ImageScale
 from sepviewer.segmentation.model import Model
 from sepviewer.segmentation.prediction import ImageCache
@@ -63,19 +65,113 @@ def train(
     masks: Sequence[Any] | None = None,
     within: Sequence[Any] | None = None,
     mask_kind: str | None = None,
+    classes: Sequence[PixelClass] = (),
+    background: int | None = None,
+    channels: Sequence[int] | None = None,
+    ignore_channel_names: bool = False,
+    structure_size: float | None = None,
+    dimensions: int | None = None,
+    directional: bool = False,
+    same_scale: bool = False,
+    denoise: Denoise | bool | None = None,
+    bank: Any = None,
+    rank: int | None = None,
+    sparsity: float = 0.0,
+    features: str = "full",
+    head: str = "network",
+    seed: int = 0,
     threads: int | None = None,
     progress: Progress | None = None,
-    **settings: Any,
 ) -> Model:
-    """Learn to classify pixels from `strokes` (0 is unpainted) or `masks` (0 is background).
+    """Learn to classify pixels from painted strokes, or from complete masks.
 
-    Each is a list with an Image or array for each image, and so is `within`, the fields of view
-    of the masks. `mask_kind` is as for `measure`. The other keywords
-    are those of `TrainSettings`, and `rank` and `sparsity`.
+    Parameters
+    ----------
+    images : sequence of Image or array
+        An array is (y, x) or (z, y, x).
+    strokes : sequence of Image or array, optional
+        For each image, class numbers at its size; 0 is unpainted.
+    masks : sequence of Image or array, optional
+        In place of strokes, a complete mask of each image; 0 is background.
+    within : sequence of Image or array, optional
+        The field of view of each mask, outside which nothing is labelled.
+    mask_kind : {"classes", "objects", "binary", "probability"}, optional
+        What the values of a mask mean. By default that is inferred, and noted in the result.
+    classes : sequence of PixelClass
+        Names and colours; by default those that the strokes carry.
+    background : int, optional
+        The number of the background class; by default the lowest.
+    channels : sequence of int, optional
+        The channels to use, counted from 0; by default those that help.
+    ignore_channel_names : bool
+        Take the channels of every image by position.
+    structure_size : float, optional
+        The structures' width, in µm if the images have a voxel size and else in pixels. By default
+        it is estimated from the strokes.
+    dimensions : {2, 3}, optional
+        Whether features are taken slice by slice or in 3D; by default the voxel size decides.
+    directional : bool
+        Let a class depend on its direction in the image.
+    same_scale : bool
+        Brightness itself is the signal: never rescale an image, and vary gains only a little.
+    denoise : bool or Denoise, optional
+        Make the model denoise each image first. It also does if the training images were denoised,
+        and then in the same way.
+    bank : FilterBank, SeparableBank or array, optional
+        The filters; by default the built-in bank. A dense one is separated first.
+    rank : int, optional
+        How many separable filters stand for the bank, as in `separate`.
+    sparsity : float
+        From 0 to 1, as in `separate`.
+    features : str
+        With "full", the bank filters the classifier's scores. With "combined", its responses also
+        go into the classifier. "invariants" uses no bank. As in the thesis, "separable",
+        "reconstructed" and "dense" use the bank's responses alone, and "oof" uses oriented flux.
+    head : {"network", "forest", "logistic"}
+        The kind of classifier.
+    seed : int
+        Fixes the random choices, so that equal inputs give equal results.
+    threads : int, optional
+        How many threads to use; by default one for each available core.
+    progress : Progress, optional
+        Is told the fraction done, and can cancel the call.
+
+    Returns
+    -------
+    Model
+        Its `notes` say how masks were read.
     """
-    if tuning := {name: settings.pop(name) for name in ("rank", "sparsity") if name in settings}:
-        settings["separation"] = SeparateSettings(**tuning)
-    pictures, chosen = as_images(images), TrainSettings(**settings)
+    settings = TrainSettings(
+        bank=bank,
+        separation=SeparateSettings(rank, sparsity),
+        channels=channels,
+        structure_size=structure_size,
+        dimensions=dimensions,
+        directional=directional,
+        same_scale=same_scale,
+        features=features,
+        head=head,
+        classes=classes,
+        background=background,
+        seed=seed,
+        denoise=Denoise() if denoise is True else denoise or None,
+        ignore_channel_names=ignore_channel_names,
+    )
+    return train_with(settings, images, strokes, masks, within, mask_kind, threads, progress)
+
+
+def train_with(
+    settings: TrainSettings,
+    images: Sequence[Any],
+    strokes: Sequence[Any] | None = None,
+    masks: Sequence[Any] | None = None,
+    within: Sequence[Any] | None = None,
+    mask_kind: str | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Model:
+    """Do what `train` does, with its settings in one record."""
+    pictures, chosen = as_images(images), settings
     painted, notes = labels_as_strokes(pictures, strokes, masks, within, mask_kind)
     labels = one_each(strokes if masks is None else masks, "labels", len(pictures))
     # Results, and strokes exported from the window, carry their classes and their background.
@@ -183,7 +279,7 @@ class _Training:
         flat, seed = self._remembered(spec, features.of_ones), settings.seed
         if settings.channels is None and channels > 1:
             table = gains.jitter_features(
-                flat, gains.IntensityJitter.of(normalise), seed, rows, gains.LEAST_GAINS[0]
+                flat, IntensityJitter.of(normalise), seed, rows, gains.LEAST_GAINS[0]
             )
             kept = mlp.useful_channels(table, numbers, weights, features.scales, channels, seed)
             rows = rows.reshape(len(rows), channels, -1).take(kept, axis=1).reshape(len(rows), -1)
@@ -195,7 +291,7 @@ class _Training:
                 for own in self._inputs
             ]
             features, frames = Features(stages, len(kept)), self._frames(normalise, shapes)
-        jitter = gains.IntensityJitter.of(normalise)
+        jitter = IntensityJitter.of(normalise)
         choices = gains.LEAST_GAINS[settings.same_scale :]
         least, weights = gains.allowed_gains(
             rows,
@@ -309,7 +405,7 @@ class _Training:
     ) -> tuple[Context | ClassBias, ...]:
         """Fit the context on patches around strokes, and the shifts on patches from anywhere."""
         margin, count = context.margin if context else (0, 0, 0), len(head.numbers)
-        scorer, reviser = scorer_for(head), context and ContextFilter(context)
+        scorer, reviser = classifier_for(head), context and ContextFilter(context)
 
         def terms_of(
             place: tuple[NormalisedFrame, Hashable, Callable[[], Any]],

@@ -18,12 +18,13 @@ from sepviewer.images.normalised import NormalisedFrame
 from sepviewer.kernels.flips import FLIPS, flipped
 from sepviewer.kernels.padding import expand_box
 from sepviewer.kernels.resampling import nearest
+from sepviewer.segmentation.core.augmentation import NoiseJitter
 from sepviewer.segmentation.core.features import Features
 from sepviewer.segmentation.core.scale_selection import contrast_by_width
 
 _MOST_VIEWS = 1536  # bounds the time and memory of training, however much is labelled
 _PER_CLASS = 64  # pixels of a class taken from one view of a tile
-_MORE_NOISE, _LEAST_NOISE = 2.5, 0.005  # added to half the views: up to this times the image's own
+_NOISE = NoiseJitter(times=2.5, floor=0.005)
 _MOST_PATCHES, _PATCH_FEATURES = 32, 4000
 _MASK_COVER = 0.7
 _SAMPLE_SIDE = 40
@@ -209,13 +210,10 @@ def _bounds(points: Array) -> Box:
 
 def _noisier(block: Floats, own_noise: Sequence[float], rng: np.random.Generator) -> Floats:
     view = np.array(block, order="C")
-    if (strength := rng.uniform(-1, 1)) > 0:
-        most = _MORE_NOISE * np.reshape(own_noise, (-1, 1, 1, 1)) + _LEAST_NOISE
+    if (deviations := _NOISE.draw(own_noise, rng)).any():
         noise = _white_noise(view.size.bit_length() + 1)
         start = rng.integers(len(noise) - view.size)
-        view += (strength * most).astype(np.float32) * noise[start : start + view.size].reshape(
-            view.shape
-        )
+        view += deviations[:, None, None, None] * noise[start:][: view.size].reshape(view.shape)
     return view
 
 

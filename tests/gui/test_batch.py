@@ -53,7 +53,7 @@ def test_strokes_are_imported_from_ilastik(window, open_image, answer, data):
     window.menus.actions["Import strokes…"].trigger()
     settle(window)
     expected = np.asarray(sv.read_ilastik_strokes(path, document.image))
-    imported = strokes_image(document.strokes, document.image, window.state.classes)
+    imported = strokes_image(document.strokes, document.image, window.state.painting.classes)
     assert expected.any()
     np.testing.assert_array_equal(imported, expected)
 

@@ -56,7 +56,7 @@ def test_every_view_of_a_stack_is_previewed(window, open_image, mode):
     choose(window.denoise.comparison, "Denoised")
     choose(window.viewport.mode, mode)
     settle(window)
-    view = window.state.view
+    view = window.state.canvas.view
     np.testing.assert_array_equal(
         shown(window), view.flatten(pixels_of(sv.denoise(stack))[view.box])
     )
@@ -76,8 +76,11 @@ def test_the_dictionary_is_a_bank_in_filters(window, page, answer, tmp_path):
     settle(window)
     pick(filters.load, "From a file…")
     settle(window)
-    assert window.state.denoising.dictionary.shape == (256, 8, 8)
-    assert window.state.settings.bank is None and window.state.settings.separation.rank is None
+    assert window.state.denoising.settings.dictionary.shape == (256, 8, 8)
+    assert (
+        window.state.segmentation.settings.bank is None
+        and window.state.segmentation.settings.separation.rank is None
+    )
     pick(filters.load, "Leung–Malik")
     settle(window)
     choose(filters.purpose, "The bank for segmenting")
@@ -98,14 +101,14 @@ def test_a_clean_image_gives_likeness_against_rank(window, page, answer, tmp_pat
     assert scores[-1] == pytest.approx(10 * np.log10(np.ptp(CLEAN) ** 2 / error), abs=0.01)
     click_in(page.plot, ranks[2], scores[2])
     settle(window)
-    assert window.state.denoising.rank == 16
+    assert window.state.denoising.settings.rank == 16
 
 
 def test_the_model_the_project_and_the_batch_denoise_alike(
     window, page, answer, tmp_path, monkeypatch, capsys
 ):
     state, strokes = window.state, sparse_strokes(TRUTH)
-    state.paint(state.document, as_strokes(strokes, state.document.image))
+    state.painting.paint(state.document, as_strokes(strokes, state.document.image))
     tick(page.use)
     type_into(page.strength.box, 120)
     project = answer(tmp_path / "a.svproject")
@@ -115,7 +118,7 @@ def test_the_model_the_project_and_the_batch_denoise_alike(
     window.open([project])
     settle(window)
     expected = sv.train([sv.denoise(NOISY, strength=1.2)], [strokes]).segment(NOISY)
-    np.testing.assert_array_equal(state.overlay.picture == 2, pixels_of(expected) == 2)
+    np.testing.assert_array_equal(state.canvas.overlay.picture == 2, pixels_of(expected) == 2)
     assert page.use.isChecked() and page.strength.value == 120
 
     go_to(window, "Batch")

@@ -50,7 +50,9 @@ def test_the_settled_bank_is_the_apis_and_is_what_segment_uses(window, page, ans
     paint(window, 0, (5, 5), (5, 20))
     paint(window, 1, (50, 5), (50, 20))
     settle(window)
-    np.testing.assert_array_equal(window.state.model.record.context.factors, expected.factors)
+    np.testing.assert_array_equal(
+        window.state.segmentation.model.record.context.factors, expected.factors
+    )
 
 
 def test_the_curves_fill_and_their_points_select(window, page):

@@ -96,13 +96,13 @@ def test_from_a_stack_to_a_folder_of_tables(window, new_window, answer, data, tm
     choose(window.segment.refining.time, "10 seconds")
     click(window.segment.refining.start)
     look("refined")
-    if window.state.refinement:
+    if window.state.segmentation.refinement:
         choose(window.segment.refining.which, "The quick model")
 
     go_to(window, "Measure")
     choose(window.viewport.mode, "Maximum projection")
     look("measured")
-    found = window.state.measurement
+    found = window.state.measuring.measurement
     assert found.summary.length_um.sum() == pytest.approx(747, rel=0.25)
     go_to(window, "Objects")
     sizes = found.objects.volume_um3
@@ -126,7 +126,7 @@ def test_from_a_stack_to_a_folder_of_tables(window, new_window, answer, data, tm
     assert window.close()
 
     window = new_window()
-    assert window.state.dark == (theme == "dark") and window.state.brush_size == 2
+    assert window.state.dark == (theme == "dark") and window.state.canvas.brush_size == 2
     look("again")
     click(window.welcome.recent[0])
     look("reopened")
@@ -157,8 +157,8 @@ def test_from_a_stack_to_a_folder_of_tables(window, new_window, answer, data, tm
 def test_tab_goes_down_each_page_and_leaves_it(window):
     click(window.welcome.neuron)
     settle(window)
-    for title, page in window.pages.items():
-        go_to(window, title)
+    for page in window.pages.values():
+        go_to(window, title := page.title)
         window.steps.setFocus()
         visited = []
         while (
@@ -189,6 +189,6 @@ def test_the_layout_and_the_tools_are_remembered(window, new_window):
 
     again = new_window()
     go_to(again, "Batch")
-    assert (again.width(), again.height(), again.state.opacity) == (1200, 700, 0.8)
+    assert (again.width(), again.height(), again.state.canvas.opacity) == (1200, 700, 0.8)
     assert again.batch.panel.height() == pytest.approx(height, abs=8) and height > 280
     assert again.batch.format.value == "h5" and again.segment.features.fold.heading.isChecked()

@@ -22,7 +22,7 @@ from sepviewer.refining.refine import iter_checkpoints
 @pytest.fixture
 def painted(window, open_image, scene):
     document = open_image(scene[0])
-    window.state.paint(document, as_strokes(sparse_strokes(scene[1]), document.image))
+    window.state.painting.paint(document, as_strokes(sparse_strokes(scene[1]), document.image))
     settle(window)
     return document
 
@@ -50,8 +50,8 @@ def test_correcting_the_axes_keeps_the_autosave_and_closing_asks(window, open_im
 
 def test_relinking_keeps_the_refined_model(window, painted, answer, tmp_path):
     state, path = window.state, tmp_path / "a.svproject"
-    *_, last = iter_checkpoints(state.model, *state.painted, 60, steps=2)
-    state.refinement = Refinement(last.latest, state.training_key)
+    *_, last = iter_checkpoints(state.segmentation.model, *state.painting.painted, 60, steps=2)
+    state.segmentation.refinement = Refinement(last.latest, state.segmentation.training_key)
     save(window, answer, path)
     window.projects.new()
     (tmp_path / "image.tif").rename(answer(tmp_path / "moved.tif"))
@@ -87,10 +87,10 @@ def test_undo_takes_back_only_the_work_on_show(window, painted):
     strokes, state = painted.strokes, window.state
     go_to(window, "Measure")
     assert not window.measure.undo.isEnabled()
-    state.correct(deleted=(state.measurement.place_of(0),))
+    state.measuring.correct(deleted=(state.measuring.measurement.place_of(0),))
     for step in ("Objects", "Measure", "Measure"):
         go_to(window, step)
-        assert bool(painted.corrections) == (step == "Objects" or state.can_undo)
+        assert bool(painted.corrections) == (step == "Objects" or state.history.can_undo)
         QTest.keyClick(window, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
     assert painted.strokes is strokes and not painted.corrections
 
@@ -102,13 +102,13 @@ def test_a_batch_takes_the_typed_pixel_size_and_the_corrections(
     go_to(window, "Measure")
     type_into(measure.smallest, 140)
     settle(window)
-    count = len(state.measurement.objects)
+    count = len(state.measuring.measurement.objects)
     go_to(window, "Images")
     type_into(window.images.sizes[2], 0.5)
     go_to(window, "Measure")
-    assert (measure.smallest.text(), len(state.measurement.objects)) == ("35 µm²", count)
+    assert (measure.smallest.text(), len(state.measuring.measurement.objects)) == ("35 µm²", count)
     type_into(measure.smallest, 36)
-    state.correct(deleted=(state.measurement.place_of(0),))
+    state.measuring.correct(deleted=(state.measuring.measurement.place_of(0),))
     settle(window)
 
     (folder := tmp_path / "day").mkdir()
@@ -130,11 +130,11 @@ def test_a_batch_takes_the_typed_pixel_size_and_the_corrections(
     go_to(window, "Measure")
     assert (
         rows.area_um2[rows.file.str.endswith("same.tif")].tolist()
-        == state.measurement.objects.area_um2.tolist()
+        == state.measuring.measurement.objects.area_um2.tolist()
     )
     np.testing.assert_array_equal(
         pixels_of(sv.read_image(tmp_path / "out/same.tif")) == 2,
-        pixels_of(state.measurement.labels) > 0,
+        pixels_of(state.measuring.measurement.labels) > 0,
     )
     save(window, answer, tmp_path / "a.svproject")
     assert main(shlex.split(page.command.toPlainText())[1:]) == 0
@@ -142,25 +142,25 @@ def test_a_batch_takes_the_typed_pixel_size_and_the_corrections(
 
 
 def test_calibrating_late_keeps_the_structure_size_in_pixels(window, painted):
-    window.state.configure(structure_size=32)
+    window.state.segmentation.configure(structure_size=32)
     settle(window)
-    before = window.state.model.record.resample.shrink
+    before = window.state.segmentation.model.record.resample.shrink
     type_into(window.images.sizes[2], 0.25)
     settle(window)
-    assert window.state.settings.structure_size == 8
-    assert window.state.model.record.resample.shrink == before != (1, 1, 1)
+    assert window.state.segmentation.settings.structure_size == 8
+    assert window.state.segmentation.model.record.resample.shrink == before != (1, 1, 1)
 
 
 def test_other_channel_names_are_refused_until_ignored(window, open_image, scene):
     image = sv.Image.from_array(scene[0], channel_names=("DAPI",))
     document = open_image(image)
-    window.state.paint(document, as_strokes(sparse_strokes(scene[1]), document.image))
+    window.state.painting.paint(document, as_strokes(sparse_strokes(scene[1]), document.image))
     open_image(dataclasses.replace(image, channel_names=("Hoechst",)), "other.tif")
     go_to(window, "Segment")
-    assert "Hoechst" in window.segment.advice.text() and not window.state.overlay
+    assert "Hoechst" in window.segment.advice.text() and not window.state.canvas.overlay
     QTest.keyClick(window.segment.ignore_names, Qt.Key.Key_Space)
     settle(window)
-    assert window.state.overlay and not messages(window)
+    assert window.state.canvas.overlay and not messages(window)
 
 
 def test_a_masks_kind_is_shown_and_can_be_changed(window, open_image):
@@ -173,4 +173,4 @@ def test_a_masks_kind_is_shown_and_can_be_changed(window, open_image):
     assert "numbered objects" in window.measure.totals.text()
     choose(window.measure.source.kind, "Classes")
     settle(window)
-    assert window.state.measurement.summary["class"].tolist() == ["Class 1", "Class 2"]
+    assert window.state.measuring.measurement.summary["class"].tolist() == ["Class 1", "Class 2"]

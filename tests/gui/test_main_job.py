@@ -48,9 +48,9 @@ def test_open_tune_paint_and_export(window, task, answer, tmp_path):
         for row, region in regions:
             for ends in runs_in(region, rng, 8):
                 paint(window, row, *ends)
-    wait_for(lambda: window.state.overlay and not window.state.training)
+    wait_for(lambda: window.state.canvas.overlay and not window.state.segmentation.training)
     settle(window)
-    assert window.state.model.record.context.mixing.shape[1] == rank
+    assert window.state.segmentation.model.record.context.mixing.shape[1] == rank
     shown = window.viewport.canvas.overlay_layer.data.copy()
 
     click(window.segment.segment)

@@ -40,7 +40,7 @@ def use(window, tool, *voxels):
 
 
 def areas(window):
-    return window.state.measurement.objects.area_um2.tolist()
+    return window.state.measuring.measurement.objects.area_um2.tolist()
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def cells(window, open_image):
     """A segmented field of three kinds of cell: each one's (y, x), and its kind."""
     pixels, mask, centres, truth = field(forms("round", "rod", "star"), 5, np.random.default_rng(0))
     document = open_image(sv.Image.from_array(pixels, "ZYX", (0.5, 0.5)))
-    window.state.paint(document, as_strokes(sparse_strokes(mask), document.image))
+    window.state.painting.paint(document, as_strokes(sparse_strokes(mask), document.image))
     go_to(window, "Measure")
     type_into(window.measure.smallest, 5)
     settle(window)
@@ -118,12 +118,12 @@ def test_every_export_is_written(window, squares, answer, tmp_path):
 def test_corrections_survive_retraining(window, cells):
     centres, _ = cells
     use(window, ObjectTool.DELETE, centres[0])
-    model = window.state.model
+    model = window.state.segmentation.model
     go_to(window, "Segment")
-    assert window.state.overlay.numbers is None
+    assert window.state.canvas.overlay.numbers is None
     paint(window, 0, (2, 2), (2, 60))
     go_to(window, "Measure")
-    assert window.state.model is not model and len(areas(window)) == 14
+    assert window.state.segmentation.model is not model and len(areas(window)) == 14
     assert not window.viewport.canvas.overlay_layer.data[*centres[0]]
 
 
@@ -157,7 +157,7 @@ def test_clicked_classes_reach_the_table_the_project_and_a_batch(
             click_at(window, *centre)
     shown = window.viewport.canvas.overlay_layer.data[*centres.T]
     np.testing.assert_array_equal(shown, truth + 1)
-    crops, table = page.checks.crops, window.state.measurement.objects
+    crops, table = page.checks.crops, window.state.measuring.measurement.objects
     first = table.certainty[crops.item(0, 0).data(256)]
     assert first == table.certainty[table.object_class == "Kind 1"].min()
     page.checks.setCurrentIndex(2)
@@ -169,7 +169,7 @@ def test_clicked_classes_reach_the_table_the_project_and_a_batch(
     settle(window)
     assert page.checks.atoms.mosaic.filters.shape == (36, 20, 20)
     click_at(window, *centres[truth == 2][0])  # takes the only star back
-    assert window.state.measurement.object_classes == ("Kind 1", "Kind 2")
+    assert window.state.measuring.measurement.object_classes == ("Kind 1", "Kind 2")
     click(page.undo)
     settle(window)
 
@@ -179,7 +179,7 @@ def test_clicked_classes_reach_the_table_the_project_and_a_batch(
     window.projects.open(path)
     settle(window)
     go_to(window, "Measure")
-    pd.testing.assert_frame_equal(window.state.measurement.objects, table)
+    pd.testing.assert_frame_equal(window.state.measuring.measurement.objects, table)
     assert "object_class" in window.measure.results.objects.names and not window.projects.unsaved
 
     go_to(window, "Batch")
@@ -205,5 +205,5 @@ def test_folders_of_pictures_sort_the_open_image(window, cells, tmp_path, monkey
     go_to(window, "Objects")
     click(window.objects.folders)
     settle(window)
-    counts = window.state.measurement.objects.object_class.value_counts().to_dict()
+    counts = window.state.measuring.measurement.objects.object_class.value_counts().to_dict()
     assert counts == {"rod": 5, "round": 5, "star": 5}

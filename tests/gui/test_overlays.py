@@ -53,10 +53,13 @@ def test_holding_h_hides_the_overlay(window, canvas):
 
 
 def test_sensitivity_needs_no_training_and_is_saved(window, canvas, scene, answer, tmp_path):
-    head, before = window.state.model.record.classifier, (canvas.overlay_layer.data == 2).sum()
+    head, before = (
+        window.state.segmentation.model.record.classifier,
+        (canvas.overlay_layer.data == 2).sum(),
+    )
     drag_slider(window.segment.sensitivity.slider, 0.8)
     settle(window)
-    assert window.state.model.record.classifier is head
+    assert window.state.segmentation.model.record.classifier is head
     assert (canvas.overlay_layer.data == 2).sum() > before
     paint(window, 0, (1, 1))
     path = answer(tmp_path / "a.svmodel")
@@ -127,7 +130,7 @@ def test_strokes_on_two_images_train_one_model_and_settings_reach_it(window, ope
     type_into(form.size_box, 16)
     choose(form.choices["head"], "Logistic (ℓ1)")
     settle(window)
-    record = window.state.model.record
+    record = window.state.segmentation.model.record
     assert [levels.channel for levels in record.normalise.levels] == [1]
     assert (record.resample.shrink[2], record.classifier.kind) == (2, "logistic")
     open_image(pixels, "grey.tif")

@@ -95,7 +95,7 @@ def test_classes_are_added_renamed_and_deleted(window, painted):
     settle(window)
     paint(window, 2, (60, 5), (60, 15))
     settle(window)
-    assert window.state.model.classes[2].name == "<b>Rim"
+    assert window.state.segmentation.model.classes[2].name == "<b>Rim"
     click(classes.delete)
     assert set(painted.strokes.counts) == {1, 2}
     click(window.segment.undo)
@@ -164,14 +164,14 @@ def test_painting_and_preview_on_an_array_that_cannot_be_read_whole(window, shap
         seen.append((overlay.picture[top : top + 64, left : left + 64] == 2, overlay.picture.sum()))
 
     seen = []
-    window.state.events.overlay.connect(first_overlay, max_args=1)
+    window.state.canvas.events.overlay.connect(first_overlay, max_args=1)
     settle(window)
     assert f_measure(seen[0][0], SQUARE) > 0.9
     assert seen[0][1] < seen[-1][1] / 10, "the visible part comes first"
     assert len(window.state.document.strokes.blocks) == 1
 
     read = virtual.read
-    window.state.result_changed.emit()
+    window.state.segmentation.result_changed.emit()
     settle(window)
     assert virtual.read == read, "the tiles are cached"
 

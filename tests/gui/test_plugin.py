@@ -55,7 +55,7 @@ def test_painting_with_napari_s_brush_segments_a_layer(viewer):
     assert f_measure(viewer.layers["Overlay"].data == 2, truth) > 0.75
     click(panel.page.segment)
     settle(panel.bridge)
-    expected = pixels_of(state.model.segment(state.document.image))
+    expected = pixels_of(state.segmentation.model.segment(state.document.image))
     np.testing.assert_array_equal(viewer.layers["cells classes"].data, expected)
 
     viewer.layers["Strokes"].undo()
@@ -63,7 +63,7 @@ def test_painting_with_napari_s_brush_segments_a_layer(viewer):
     assert set(state.document.strokes.counts) == {1} and not viewer.layers["Overlay"].data.any()
     click(panel.page.undo)
     settle(panel.bridge)
-    assert (np.asarray(viewer.layers["Strokes"].data) == 2).any() and state.model
+    assert (np.asarray(viewer.layers["Strokes"].data) == 2).any() and state.segmentation.model
 
 
 def test_the_sample_is_segmented_in_the_slice_on_show_and_filters_tune_it(viewer):
@@ -76,10 +76,10 @@ def test_the_sample_is_segmented_in_the_slice_on_show_and_filters_tune_it(viewer
     overlay = viewer.layers["Overlay"]
     assert overlay.data_to_world((0, 5, 7)) == pytest.approx(layer.data_to_world((14, 5, 7)))
     assert f_measure(overlay.data == 2, truth[14]) > 0.6
-    before = state.model
+    before = state.segmentation.model
     type_into(filters.page.rank.box, 6)
     settle(segment.bridge)
-    assert filters.page.report.separable.rank == 6 and state.model is not before
+    assert filters.page.report.separable.rank == 6 and state.segmentation.model is not before
     viewer.dims.ndisplay = 3
     settle(segment.bridge)
     assert f_measure(overlay.data == 2, truth) > 0.6
@@ -98,7 +98,7 @@ def test_layers_come_and_go_and_serve_as_channels(viewer):
     choose(panel.layer, "a + b")
     settle(panel.bridge)
     np.testing.assert_array_equal(state.document.image, movie.swapaxes(0, 1))
-    assert state.model is None
+    assert state.segmentation.model is None
     viewer.layers["a"].data = movie[1]
     settle(panel.bridge)
     np.testing.assert_array_equal(np.asarray(state.document.image)[:, 0], movie[1])
@@ -113,8 +113,10 @@ def test_a_closed_panel_opens_again_with_its_strokes(viewer):
     first.parent().parent().destroyOnClose()
     del first
     pause(0.1)
-    bridge.state.add_class()
+    bridge.state.painting.add_class()
     settle(bridge)
     second = panel_in(viewer, "Segment")
-    assert second.page.classes.list.count() == 3 and isinstance(bridge.state.model, sv.Model)
+    assert second.page.classes.list.count() == 3 and isinstance(
+        bridge.state.segmentation.model, sv.Model
+    )
     assert second.page.quality.isVisible() and second.page.quality.quality.f > 0.5

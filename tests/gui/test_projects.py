@@ -44,7 +44,7 @@ def test_saving_straight_after_a_stroke_and_reopening(
     settle(window)
     assert not window.isWindowModified()
     np.testing.assert_array_equal(
-        *(m.predict(scene[0]) for m in (sv.load_model(path), window.state.model))
+        *(m.predict(scene[0]) for m in (sv.load_model(path), window.state.segmentation.model))
     )
     other = second_window()
     click(other.welcome.recent[0])

@@ -13,19 +13,25 @@ from sepviewer.images.labels import as_strokes
 def test_refine_stop_compare_save_and_paint_on(window, open_image, scene, answer, tmp_path):
     state, panel = window.state, window.segment.refining
     bank = sv.FilterBank(np.array([[[0, 0, 0], [0, 1, -0.9], [0, 0, 0]]], float))
-    state.configure(bank=bank, features="separable", head="logistic")  # easy to improve on
+    state.segmentation.configure(
+        bank=bank, features="separable", head="logistic"
+    )  # easy to improve on
     document = open_image(scene[0])
-    state.paint(document, as_strokes(sparse_strokes(scene[1]), document.image))
+    state.painting.paint(document, as_strokes(sparse_strokes(scene[1]), document.image))
     go_to(window, "Segment")
-    quick = state.overlay.picture
-    assert window.status.device.text() == state.model.device().upper()
+    quick = state.canvas.overlay.picture
+    assert window.status.device.text() == state.segmentation.model.device().upper()
     click(window.segment.refine)
     click(panel.start)
-    wait_for(lambda: state.model.refined)
+    wait_for(lambda: state.segmentation.model.refined)
     click(panel.start)
     settle(window)
-    refined = state.overlay.picture
-    assert state.model.refined and (refined != quick).any() and "fell from" in panel.verdict.text()
+    refined = state.canvas.overlay.picture
+    assert (
+        state.segmentation.model.refined
+        and (refined != quick).any()
+        and "fell from" in panel.verdict.text()
+    )
     assert len(panel.errors.numbers["Refined"][0]) and panel.filters.mosaic.filters.shape == (
         16,
         7,
@@ -34,21 +40,21 @@ def test_refine_stop_compare_save_and_paint_on(window, open_image, scene, answer
 
     choose(panel.which, "The quick model")
     settle(window)
-    np.testing.assert_array_equal(state.overlay.picture, quick)
+    np.testing.assert_array_equal(state.canvas.overlay.picture, quick)
     for in_use in (False, True):
         path = answer(tmp_path / "work.svproject")
         window.projects.save()
         settle(window)
         window.projects.open(path)
         settle(window)
-        assert state.model.refined == sv.load_model(path).refined == in_use
+        assert state.segmentation.model.refined == sv.load_model(path).refined == in_use
         assert not window.projects.unsaved
         choose(panel.which, "The refined model")
         settle(window)
-        np.testing.assert_array_equal(state.overlay.picture, refined)
+        np.testing.assert_array_equal(state.canvas.overlay.picture, refined)
     paint(window, 0, (3, 3), (3, 30))
     settle(window)
-    assert not state.model.refined and panel.which.isEnabled()
+    assert not state.segmentation.model.refined and panel.which.isEnabled()
 
 
 def test_a_networks_layer_loads_in_filters(window, answer, tmp_path):
@@ -56,4 +62,4 @@ def test_a_networks_layer_loads_in_filters(window, answer, tmp_path):
     go_to(window, "Filters")
     window.filters._import()
     settle(window)
-    assert window.state.settings.bank.filters.shape == (12, 5, 5)
+    assert window.state.segmentation.settings.bank.filters.shape == (12, 5, 5)

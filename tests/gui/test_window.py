@@ -96,8 +96,8 @@ application = start_application()
 
 def poll():
     for window in application.topLevelWidgets():
-        if hasattr(window, "state") and window.state.view:
-            if sys.argv[1] == "3D" and window.state.view.is_slice:
+        if hasattr(window, "state") and window.state.canvas.view:
+            if sys.argv[1] == "3D" and window.state.canvas.view.is_slice:
                 window.viewport.mode.setCurrentText("3D")
                 window.state.image_changed.emit()
             elif sys.argv[1] == "busy" and not window.jobs.active("sample"):

@@ -20,7 +20,7 @@ from sepviewer.data.cnn import ConvLayer
 from sepviewer.data.features import Normalise, TrainingIntensity
 from sepviewer.images.labels import as_strokes, masks_as_strokes
 from sepviewer.refining import refine as refining
-from sepviewer.refining.core.augmentation import HELD_OUT, BatchSampler, TrainingTile
+from sepviewer.refining.core.batches import HELD_OUT, BatchSampler, TrainingTile
 from sepviewer.refining.core.trainer import CNNTrainer, initial_cnn
 from sepviewer.segmentation.core.cnn import CNNRunner
 from sepviewer.segmentation.core.engine import NUMBA

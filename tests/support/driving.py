@@ -73,8 +73,12 @@ def tick(checkbox):
     QTest.mouseClick(checkbox, LEFT, pos=QPoint(6, checkbox.height() // 2))
 
 
-def go_to(window, step):
-    click_row(window.steps, list(window.pages).index(step))
+def click_step(window, title):
+    click_row(window.steps, [page.title for page in window.pages.values()].index(title))
+
+
+def go_to(window, title):
+    click_step(window, title)
     settle(window)
 
 

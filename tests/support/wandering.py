@@ -23,6 +23,7 @@ from PySide6.QtTest import QTest
 import sepviewer as sv
 from sepviewer.gui.actions.open_images import new_document
 from sepviewer.gui.base.document import Refinement
+from sepviewer.gui.base.workspace import Step
 from sepviewer.images.labels import as_strokes
 from sepviewer.refining.refine import iter_checkpoints
 
@@ -37,11 +38,11 @@ def _may_change(action, step):
         return _ALL
     if action == "answer &Yes":  # to closing an image, or to removing a class
         return "strokes", "corrections"
-    on_show = {"Measure": ["corrections"], "Objects": []}.get(step, ["strokes"])
+    on_show = {Step.MEASURE: ["corrections"], Step.OBJECTS: []}.get(step, ["strokes"])
     if action in ("Undo", "Redo"):
         return on_show
     edits = ("drag", "Delete", "Clear corrections", "Whole image")
-    return on_show if action in edits and step in ("Segment", "Measure") else ()
+    return on_show if action in edits and step in (Step.SEGMENT, Step.MEASURE) else ()
 
 
 class Walk:
@@ -75,7 +76,7 @@ class Walk:
     def run(self, count):
         with self._watching():
             for _ in range(count):
-                self.with_model += bool(self.window.state.model)
+                self.with_model += bool(self.window.state.segmentation.model)
                 self.with_jobs += not self.window.jobs.idle
                 before, step = self._work(), self.window.state.step
                 start, name = time.perf_counter(), self._act()
@@ -113,8 +114,8 @@ class Walk:
             places = {(sum(at[:2]), *at[2:]) for at in deleted}
             work["strokes"] |= {(name, cell) for cell in paint(document.strokes)}
             work["corrections"] |= {(name, part) for part in {*paint(painted), *places, *region}}
-        if state.refinement:
-            work["models"].add(state.refinement.model.record.cnn.readout.tobytes())
+        if state.segmentation.refinement:
+            work["models"].add(state.segmentation.refinement.model.record.cnn.readout.tobytes())
         return work
 
     def _check_kept(self, before, allowed, cause):
@@ -134,12 +135,15 @@ class Walk:
         with mock.patch.object(widgets.QFileDialog, "getSaveFileName", lambda *_: (str(path), "")):
             window.projects.save(ask=True)
         settle(window)
-        model = window.state.model
+        model = window.state.segmentation.model
         window.projects.open(path)
         settle(window)
         self._check_kept(before, (), "saving and reopening")
         self.checked["reopenings"] += 1
-        if model and not (window.state.model and window.state.model.refined == model.refined):
+        if model and not (
+            window.state.segmentation.model
+            and window.state.segmentation.model.refined == model.refined
+        ):
             self.failures.append("saving and reopening lost the model in use")
 
     def megabytes_when_empty(self):
@@ -158,7 +162,10 @@ class Walk:
             name = f"answer {chosen.text() if chosen else ''}"
             chosen.click() if chosen else boxes[-1].close()
             return name
-        if not (window.state.model or window.state.training) and self.rng.random() < 0.12:
+        if (
+            not (window.state.segmentation.model or window.state.segmentation.training)
+            and self.rng.random() < 0.12
+        ):
             self._start_with_work(*self.pick(self.painted))  # or it would seldom get past painting
             return "painted image"
         if roll < 0.09:
@@ -172,7 +179,7 @@ class Walk:
             name = self.pick([n for n, a in actions.items() if a.isEnabled() and n != "Quit"])
             actions[name].trigger()
             return name
-        if roll < 0.45 and window.state.view:
+        if roll < 0.45 and window.state.canvas.view:
             return self._use_canvas(window.viewport.canvas.surface)
         kinds = (
             *(widgets.QAbstractButton, widgets.QComboBox, widgets.QSlider, widgets.QTabBar),
@@ -192,9 +199,9 @@ class Walk:
             self._refined[image] = next(rounds).latest
         state.start_afresh()
         state.add_document(new_document(image, strokes))
-        state.correct(deleted=((0, 0, 5, 5),))
-        state.refinement = Refinement(
-            self._refined[image], state.training_key, self.rng.random() < 0.3
+        state.measuring.correct(deleted=((0, 0, 5, 5),))
+        state.segmentation.refinement = Refinement(
+            self._refined[image], state.segmentation.training_key, self.rng.random() < 0.3
         )
 
     def _points(self, widget, count):
@@ -211,7 +218,7 @@ class Walk:
             nothing = Qt.MouseButton.NoButton, keys, Qt.ScrollPhase.NoScrollPhase, False
             widgets.QApplication.sendEvent(surface, QWheelEvent(at, at, QPoint(), turn, *nothing))
             return "wheel"
-        if self.window.state.step == "Segment":
+        if self.window.state.step is Step.SEGMENT:
             QTest.keyClick(self.window, self.pick("12"))
         drag(
             surface,

@@ -16,7 +16,7 @@ from sepviewer.gui.actions.saving import save_in_background
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.document import Document
 from sepviewer.gui.base.jobs import Job, JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.images.files import read_image, write_image
 from sepviewer.images.ilastik import read_ilastik_strokes
 from sepviewer.images.labels import (
@@ -44,7 +44,7 @@ class ImportExport(QObject):
         self._state, self._jobs, self._parent = state, jobs, parent
         self._numbers = itertools.count()
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
-        state.events.model.connect(self._drop_stale_work)
+        state.segmentation.events.model.connect(self._drop_stale_work)
 
     def segment_everything(self) -> None:
         state = self._state
@@ -57,7 +57,7 @@ class ImportExport(QObject):
 
             def done(result: Image) -> None:
                 document.result = result
-                state.result_changed.emit()
+                state.segmentation.result_changed.emit()
                 state.announced.emit(f"Segmented {image.name}.")
 
             self._jobs.submit(
@@ -67,7 +67,7 @@ class ImportExport(QObject):
                 label=f"Segmenting {image.name}",
             )
 
-        state.with_model(start)
+        state.segmentation.with_model(start)
 
     def export(self, probabilities: bool = False) -> None:
         kind = "probabilities" if probabilities else "classes"
@@ -87,24 +87,26 @@ class ImportExport(QObject):
 
             self._save(path, write)
 
-        self._state.with_model(start)
+        self._state.segmentation.with_model(start)
 
     def export_strokes(self) -> None:
         document, path = self._state.document, self.ask_target("strokes", IMAGE_KINDS)
         if document and path:
-            image = strokes_image(document.strokes, document.image, self._state.classes)
+            image = strokes_image(document.strokes, document.image, self._state.painting.classes)
             self._save(path, lambda job: write_image(path, image, progress=job.progress))
 
     def import_strokes(self) -> None:
         def read(labels: list[Image], image: Image) -> Labels:
             return Labels([as_strokes(labels[0], image)])
 
-        self._import(["strokes"], read, self._state.paint)
+        self._import(["strokes"], read, self._state.painting.paint)
 
     def import_mask(self, with_field: bool = False) -> None:
         """Use a full mask as the strokes."""
         self._import(
-            ["a mask", "its field of view"][: 1 + with_field], _read_mask, self._state.paint
+            ["a mask", "its field of view"][: 1 + with_field],
+            _read_mask,
+            self._state.painting.paint,
         )
 
     def load_truth(self) -> None:
@@ -113,7 +115,7 @@ class ImportExport(QObject):
     def load_field(self) -> None:
         """Keep only the part of the truth that lies inside a field of view."""
         if (document := self._state.document) and (truth := document.truth) is not None:
-            mask = strokes_image(truth, document.image, self._state.classes)
+            mask = strokes_image(truth, document.image, self._state.painting.classes)
 
             def read(field: list[Image], image: Image) -> Labels:
                 (inside,), _ = _read_mask([mask, *field], image)
@@ -123,8 +125,8 @@ class ImportExport(QObject):
 
     def _set_truth(self, document: Document, truth: Strokes, _: object) -> None:
         document.truth = truth
-        self._state.step = "Segment"
-        self._state.truth_changed.emit()
+        self._state.step = Step.SEGMENT
+        self._state.segmentation.truth_changed.emit()
 
     def _import(
         self,
@@ -159,10 +161,10 @@ class ImportExport(QObject):
         if path := self.ask_target("model", {SUFFIX: "sepviewer model"}):
 
             def start() -> None:
-                if model := self._state.model:
+                if model := self._state.segmentation.model:
                     self._save(path, lambda _: model.save(path))
 
-            self._state.once_trained(start)
+            self._state.segmentation.once_trained(start)
 
     def open_model(self) -> None:
         state, kind = self._state, dialogs.file_kind("sepviewer models", SUFFIX)
@@ -173,9 +175,12 @@ class ImportExport(QObject):
                     "The model is used once the strokes, which train one, are gone."
                 )
             else:
-                state.classes, state.selected_class = model.classes, model.classes[-1].number
-                state.sensitivity = model.sensitivity
-            state.loaded_model = model
+                state.painting.classes, state.painting.selected_class = (
+                    model.classes,
+                    model.classes[-1].number,
+                )
+                state.segmentation.sensitivity = model.sensitivity
+            state.segmentation.loaded_model = model
 
         if path := dialogs.choose_file(self._parent, "Open a model", kind):
             self._jobs.submit("open model", lambda _: load_model(path), done)

@@ -15,7 +15,7 @@ from sepviewer.data.strokes import Strokes
 from sepviewer.gui.actions.grouping import GroupingDialog
 from sepviewer.gui.base.document import ChannelDisplay, Document
 from sepviewer.gui.base.jobs import Job, JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.images.channel_groups import AUTO, group_files
 from sepviewer.images.files import read_image
 from sepviewer.images.samples import Sample
@@ -115,10 +115,10 @@ def open_sample(state: Workspace, jobs: JobRunner, make: Callable[[], Sample]) -
             document.strokes = Strokes(document.strokes.shape)
             state.announced.emit("The sample's strokes are left out, as other images are painted.")
         else:
-            state.name_classes(sample.classes)
+            state.painting.name_classes(sample.classes)
             document.sample_strokes = document.strokes
         _add(state, document)
-        state.step = "Segment"
+        state.step = Step.SEGMENT
 
     jobs.submit("sample", work, done, label="Opening the sample")
 

@@ -19,7 +19,7 @@ from sepviewer.gui.actions.open_images import new_document
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.document import Document, Refinement
 from sepviewer.gui.base.jobs import Job, JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.images.files import opened_from
 from sepviewer.io.files import protect_inputs
 from sepviewer.io.projects import SUFFIX
@@ -60,16 +60,20 @@ class Projects(QObject):
         self._lock = _lock_of(self._autosave)
         self._soon = QTimer(self, singleShot=True, interval=_AUTOSAVE_MS)
         self._soon.timeout.connect(self._save_for_recovery)
-        events = state.events
-        for signal in (events.documents, events.classes, events.settings, events.model):
+        for signal in (
+            state.events.documents,
+            state.painting.events.classes,
+            state.segmentation.events.settings,
+            state.segmentation.events.model,
+        ):
             signal.connect(self._on_edit)
         for signal in (
-            state.strokes_changed,
-            events.missing,
+            state.painting.strokes_changed,
+            state.events.missing,
             state.objects_edited,
-            events.measuring,
-            events.denoising,
-            events.refinement,
+            state.measuring.events.settings,
+            state.denoising.events.settings,
+            state.segmentation.events.refinement,
         ):
             signal.connect(self._on_edit)
 
@@ -84,7 +88,7 @@ class Projects(QObject):
         entries = [
             stored_image(_painted(d, with_strokes=False), Path()) for d in self._state.documents
         ]
-        return ProjectEdits.stored([*entries, *self._state.missing], self._state.measuring)
+        return ProjectEdits.stored([*entries, *self._state.missing], self._state.measuring.settings)
 
     def save(self, then: Callable[[], object] = lambda: None, ask: bool = False) -> None:
         state, path = self._state, self.path
@@ -94,7 +98,7 @@ class Projects(QObject):
         if path is None:
             return
         # The file's model must be the one that its strokes give.
-        state.once_trained(lambda: self._write(path, then))
+        state.segmentation.once_trained(lambda: self._write(path, then))
 
     def open(self, path: Path | None = None) -> None:
         kind = dialogs.file_kind(f"{_KIND}s", SUFFIX)
@@ -162,8 +166,8 @@ class Projects(QObject):
         self._jobs.submit("relink", work, done, label="Relinking")
 
     def _take_back(self, relinked: Documents) -> None:
-        state, refinement = self._state, self._state.refinement
-        current = refinement and refinement.training_key == state.training_key
+        state, refinement = self._state, self._state.segmentation.refinement
+        current = refinement and refinement.training_key == state.segmentation.training_key
         for entry in (entry for entry in state.missing if entry in relinked):
             place = opened_from(relinked[entry].image), relinked[entry].image.series
             for twin in state.documents:  # opened meanwhile, without its strokes
@@ -172,7 +176,9 @@ class Projects(QObject):
             state.add_document(relinked[entry])
         state.missing = tuple(entry for entry in state.missing if entry not in relinked)
         if refinement and current:  # it was refined on these strokes too
-            state.refinement = dataclasses.replace(refinement, training_key=state.training_key)
+            state.segmentation.refinement = dataclasses.replace(
+                refinement, training_key=state.segmentation.training_key
+            )
 
     def shut_down(self, deliberately: bool) -> None:
         """Call once no job runs. The autosave goes only if the user has had their say."""
@@ -196,36 +202,36 @@ class Projects(QObject):
             for d in state.documents
         ]
         settings = (
-            state.settings,
-            state.sensitivity,
-            state.measuring,
-            state.sorting,
-            state.refinement,
-            state.denoising,
+            state.segmentation.settings,
+            state.segmentation.sensitivity,
+            state.measuring.settings,
+            state.sorting.record,
+            state.segmentation.refinement,
+            state.denoising.settings,
         )
-        return images, state.classes, settings, state.missing
+        return images, state.painting.classes, settings, state.missing
 
     def _project(self) -> Project:
         state = self._state
         images = tuple(map(_painted, state.documents))
         # While images are missing, the stored model knows more than their remaining strokes do.
-        refinement, model = state.refinement, state.model
+        refinement, model = state.segmentation.refinement, state.segmentation.model
         if not (refinement and refinement.in_use):
-            model = (state.missing and state.loaded_model) or model
+            model = (state.missing and state.segmentation.loaded_model) or model
         spare = refinement.model if refinement else None
         if spare and model and model.record.cnn is spare.record.cnn:
             spare = None
         return Project(
             images,
-            state.classes,
-            state.settings,
-            state.sensitivity,
+            state.painting.classes,
+            state.segmentation.settings,
+            state.segmentation.sensitivity,
             model,
             state.missing,
-            state.measuring,
-            state.sorting,
+            state.measuring.settings,
+            state.sorting.record,
             spare,
-            state.denoising,
+            state.denoising.settings,
         )
 
     def _write(self, path: Path, then: Callable[[], object]) -> None:
@@ -250,19 +256,24 @@ class Projects(QObject):
         def done(opened: tuple[Project, list[Document]]) -> None:
             (project, documents), state = opened, self._state
             state.start_afresh(project.classes)
-            state.settings, state.sensitivity = project.settings, project.sensitivity
-            state.measuring, state.sorting = project.measuring, project.sorting
-            state.denoising = project.denoising
-            state.selected_object_class = project.sorting.classes[0].number
+            state.segmentation.settings, state.segmentation.sensitivity = (
+                project.settings,
+                project.sensitivity,
+            )
+            state.measuring.settings, state.sorting.record = project.measuring, project.sorting
+            state.denoising.settings = project.denoising
+            state.sorting.selected_class = project.sorting.classes[0].number
             stands_alone = project.missing or not any(d.strokes.blocks for d in documents)
-            state.loaded_model = project.model if stands_alone else None
+            state.segmentation.loaded_model = project.model if stands_alone else None
             state.missing = project.missing
             for document in documents:
                 state.add_document(document)
             in_use = bool(project.model and project.model.refined and not project.spare_model)
             if refined := project.model if in_use else project.spare_model:
-                state.refinement = Refinement(refined, state.training_key, in_use)
-            state.step = "Images" if project.missing else "Segment"
+                state.segmentation.refinement = Refinement(
+                    refined, state.segmentation.training_key, in_use
+                )
+            state.step = Step.IMAGES if project.missing else Step.SEGMENT
             if recovered:
                 self._lock.tryLock(0)
                 path.replace(self._autosave)

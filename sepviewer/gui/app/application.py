@@ -1,7 +1,6 @@
 """Starting the window, or saying why it cannot start."""
 
 import ctypes
-import gc
 import logging
 import logging.handlers
 import os
@@ -11,16 +10,18 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from sepviewer.gui.base.malloc import share_one_heap
+from sepviewer.gui.app import process
 from sepviewer.io.resources import resource
 
 _WITHOUT_WINDOW = "The commands work without a window: see sepviewer --help."
 
 
+@process.restoring_collector()
 def run_window(paths: Sequence[Path]) -> int:
     screens = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     if sys.platform == "linux" and not any(os.environ.get(name) for name in screens):
         return _refuse("There is no display to open the window on.")
+    process.share_one_heap()
     try:
         application = start_application()
     except ImportError as error:
@@ -35,13 +36,14 @@ def run_window(paths: Sequence[Path]) -> int:
             QMessageBox.critical(None, "sepviewer", f"{reason}\n\n{_WITHOUT_WINDOW}")
         return _refuse(reason)
 
-    gc.disable()  # until `prepare` has the canvas: collecting would be a tenth of the start
     from sepviewer.gui.app.startup import prepare
     from sepviewer.gui.app.window import MainWindow
     from sepviewer.gui.base import dialogs
 
     _log_to(dialogs.log_path())
     window = MainWindow()
+    window.jobs.when_rested = process.trim_heap
+    window.viewport.canvas.started.connect(process.freeze_libraries)
 
     def report(
         kind: type[BaseException], error: BaseException, trace: TracebackType | None
@@ -64,7 +66,6 @@ def run_window(paths: Sequence[Path]) -> int:
 
 
 def start_application() -> Any:
-    share_one_heap()
     # napari and pyqtgraph would otherwise take whichever Qt binding they find first.
     os.environ["QT_API"], os.environ["PYQTGRAPH_QT_LIB"] = "pyside6", "PySide6"
     import napari  # noqa: F401  # its top level is light, and chooses between Wayland and X11

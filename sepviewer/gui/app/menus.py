@@ -12,7 +12,8 @@ from sepviewer.gui.actions.open_images import open_grouped, open_images, open_sa
 from sepviewer.gui.actions.projects import recent_projects
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.document import Tool
-from sepviewer.gui.base.workspace import MOST_BRUSH
+from sepviewer.gui.base.state.canvas import MOST_BRUSH
+from sepviewer.gui.base.workspace import Step
 from sepviewer.images.samples import neuron_sample, retina_sample
 from sepviewer.segmentation.overlay import OverlayStyle
 
@@ -40,7 +41,11 @@ class Menus:
         menu = bar.addMenu("&Help")
         self._add(menu, "Shortcuts", self._show_shortcuts, "F1")
         self._add(menu, "About sepviewer", self._show_about)
-        for signal in (self._state.events, self._state.strokes_changed, self._state.objects_edited):
+        for signal in (
+            self._state.changed,
+            self._state.painting.strokes_changed,
+            self._state.objects_edited,
+        ):
             signal.connect(self._refresh, max_args=0)
         self._refresh()
 
@@ -59,7 +64,7 @@ class Menus:
                 open_grouped(state, window.jobs, [files])
 
         def trained() -> object:
-            return state.model and state.document
+            return state.segmentation.model and state.document
 
         self._add(menu, "Open images…", open_chosen, _Key.Open)
         self._add(menu, "Open a folder of slices, or OME-Zarr…", open_folder)
@@ -98,7 +103,9 @@ class Menus:
         self._add(menu, "Export strokes…", results.export_strokes, when=lambda: state.document)
         figure = window.viewport.export_figure
         self._add(menu, "Export a figure of the view…", figure, when=lambda: state.document)
-        self._add(menu, "Save the model…", results.save_model, when=lambda: state.model)
+        self._add(
+            menu, "Save the model…", results.save_model, when=lambda: state.segmentation.model
+        )
         menu.addSeparator()
         self._add(menu, "Quit", window.close, "Ctrl+Q")
 
@@ -106,15 +113,15 @@ class Menus:
         state = self._state
 
         def resize(change: int) -> None:
-            step = change * max(1, state.brush_size // 5)
-            state.brush_size = min(MOST_BRUSH, max(1, state.brush_size + step))
+            step = change * max(1, state.canvas.brush_size // 5)
+            state.canvas.brush_size = min(MOST_BRUSH, max(1, state.canvas.brush_size + step))
 
-        self._add(menu, "Undo", state.undo, _Key.Undo, lambda: state.can_undo)
-        self._add(menu, "Redo", state.redo, _Key.Redo, lambda: state.can_redo)
+        self._add(menu, "Undo", state.undo, _Key.Undo, lambda: state.history.can_undo)
+        self._add(menu, "Redo", state.redo, _Key.Redo, lambda: state.history.can_redo)
         menu.addSeparator()
         tools = {"Brush": Tool.BRUSH, "Eraser": Tool.ERASER, "Fill": Tool.FILL, "Move": Tool.PAN}
         for name, tool in tools.items():
-            self._add(menu, name, partial(setattr, state, "tool", tool), name[0])
+            self._add(menu, name, partial(setattr, state.painting, "tool", tool), name[0])
         self._add(menu, "Smaller brush", partial(resize, -1), "[")
         self._add(menu, "Larger brush", partial(resize, 1), "]")
         for index in range(9):
@@ -123,7 +130,7 @@ class Menus:
             self._window.addAction(action)
 
     def _select_class(self, index: int) -> None:
-        page = self._window.objects if self._state.step == "Objects" else self._window.segment
+        page = self._window.objects if self._state.step is Step.OBJECTS else self._window.segment
         page.classes.select(index)
 
     def _view(self, menu: QMenu) -> None:
@@ -131,10 +138,10 @@ class Menus:
 
         def next_style() -> None:
             styles = list(OverlayStyle)
-            state.style = styles[(styles.index(state.style) + 1) % len(styles)]
+            state.canvas.style = styles[(styles.index(state.canvas.style) + 1) % len(styles)]
 
         def toggle_overlay() -> None:
-            state.overlay_shown = not state.overlay_shown
+            state.canvas.overlay_shown = not state.canvas.overlay_shown
 
         self._add(menu, "Fit the image", viewport.canvas.fit, "Ctrl+0")
         self._add(menu, "Next slice", partial(viewport.step, 1), "PgUp")

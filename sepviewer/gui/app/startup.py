@@ -1,6 +1,5 @@
 """What a new window gets ready behind the scenes, while its user chooses an image."""
 
-import gc
 import importlib
 import sys
 from functools import partial
@@ -41,7 +40,6 @@ def prepare(jobs: JobRunner, canvas: Canvas) -> None:
 
     def start_canvas(_: None) -> None:
         canvas.start()
-        gc.enable()
         # A little later, so that an image which is being opened has the interpreter to itself.
         submit = partial(jobs.submit, "warm up", warm, compile_the_rest, label="Getting ready")
         QTimer.singleShot(_HEAD_START_MS, canvas, submit)

@@ -67,7 +67,7 @@ class MainWindow(QMainWindow):
             self.denoise,
             self.batch,
         )
-        self.pages = {page.title: page for page in pages}
+        self.pages = {page.step: page for page in pages}
         self.viewport, self.welcome = Viewport(state, jobs), Welcome(state, jobs, self.projects)
         self.status = StatusBar(jobs)
         self._arrange()
@@ -75,13 +75,13 @@ class MainWindow(QMainWindow):
 
         jobs.failed.connect(lambda error: dialogs.show_failure(self, error))
         self.viewport.pointer.hovered.connect(self.status.position.setText)
-        self.steps.currentTextChanged.connect(lambda title: setattr(state, "step", title))
+        self.steps.currentRowChanged.connect(lambda row: setattr(state, "step", pages[row].step))
         state.announced.connect(self.status.announce)
         state.events.step.connect(self._show_step)
         state.events.document.connect(self._show_document)
-        state.events.inspected_filter.connect(self._show_document)
+        state.canvas.events.inspected_filter.connect(self._show_document)
         self.projects.changed.connect(self._show_document)
-        state.events.model.connect(self._show_device)
+        state.segmentation.events.model.connect(self._show_device)
         state.events.dark.connect(self._show_theme)
         self._show_theme()
         self.resize((self.screen().availableSize() - _FRAME).boundedTo(QSize(1500, 900)))
@@ -108,11 +108,11 @@ class MainWindow(QMainWindow):
 
     def keyReleaseEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_H and not event.isAutoRepeat():
-            self.state.overlay_shown = True
+            self.state.canvas.overlay_shown = True
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.ActivationChange:  # the key's release may go elsewhere
-            self.state.overlay_shown = True
+            self.state.canvas.overlay_shown = True
         super().changeEvent(event)
 
     def closeEvent(self, event: QCloseEvent) -> None:
@@ -139,7 +139,7 @@ class MainWindow(QMainWindow):
     def _arrange(self) -> None:
         self.steps = QListWidget()
         self.steps.setObjectName("steps")
-        self.steps.addItems(list(self.pages))
+        self.steps.addItems([page.title for page in self.pages.values()])
         self.steps.setFixedWidth(104)
         self.steps.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._controls, self._scene, self._panels = (QStackedWidget() for _ in range(3))
@@ -168,7 +168,7 @@ class MainWindow(QMainWindow):
 
     def _show_step(self) -> None:
         page = self.pages[self.state.step]
-        self.steps.setCurrentRow(list(self.pages).index(page.title))
+        self.steps.setCurrentRow(list(self.pages).index(page.step))
         self._controls.setCurrentWidget(page)
         if page.panel:
             self._panels.setCurrentWidget(page.panel)
@@ -180,7 +180,7 @@ class MainWindow(QMainWindow):
     def _show_document(self) -> None:
         document = self.state.document
         self._scene.setCurrentWidget(
-            self.viewport if document or self.state.inspected_filter else self.welcome
+            self.viewport if document or self.state.canvas.inspected_filter else self.welcome
         )
         path = self.projects.path
         names = [document.image.name if document else "", path.name if path else ""]
@@ -188,7 +188,7 @@ class MainWindow(QMainWindow):
         self.setWindowModified(self.projects.unsaved)
 
     def _show_device(self) -> None:
-        if model := self.state.model:  # in a job, since finding a GPU imports torch
+        if model := self.state.segmentation.model:  # in a job, since finding a GPU imports torch
             self.jobs.submit("device", lambda _: model.device().upper(), self.status.device.setText)
 
     def _show_theme(self) -> None:

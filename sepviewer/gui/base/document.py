@@ -1,14 +1,14 @@
-"""What the workspace is made of: open images, tools, overlays, and the steps of undo."""
+"""What the workspace is made of: open images, tools and overlays."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sepviewer.data.arrays import Array
 from sepviewer.data.image import Image, PixelClass
 from sepviewer.data.measuring import Corrections
-from sepviewer.data.object_classes import Example, SorterRecord
+from sepviewer.data.object_classes import Example
 from sepviewer.data.strokes import Strokes
 from sepviewer.images.view import Contrast, View
 from sepviewer.segmentation.model import Model
@@ -83,6 +83,10 @@ class Document:
         self.point = self.point or [size // 2 for size in self.image.volume_shape]
 
 
+Documents = Callable[[], tuple[Document, ...]]
+"""Returns the images that are open now."""
+
+
 @dataclass(frozen=True, eq=False)
 class Overlay:
     """Objects have colours of their own, their `numbers`, outlined `marks`, and two sets of
@@ -109,7 +113,7 @@ class Preview:
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
-    """A refined model, and the `Workspace.training_key` that it was made on.
+    """A refined model, and the `training_key` that it was made on.
 
     While it is `in_use`, it serves in place of the quick model. Changing the strokes ends that, so
     that they are seen to count, but the user can go back to it, or refine it further.
@@ -118,17 +122,3 @@ class Refinement:
     model: Model
     training_key: object
     in_use: bool = True
-
-
-class StrokesVersion(NamedTuple):
-    """All that undoing a stroke brings back."""
-
-    classes: tuple[PixelClass, ...]
-    strokes: Mapping[Document, Strokes]
-
-
-class ExamplesVersion(NamedTuple):
-    """All that undoing a click on an object brings back."""
-
-    record: SorterRecord
-    examples: Mapping[Document, tuple[Example, ...]]

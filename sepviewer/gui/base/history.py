@@ -10,19 +10,30 @@ class History[Version]:
 
     def __init__(self, capture: Callable[[], Version], restore: Callable[[Version], None]) -> None:
         self._capture, self._restore = capture, restore
-        self.earlier: list[Version] = []
-        self.later: list[Version] = []
+        self.clear()
+
+    def clear(self) -> None:
+        self._earlier: list[Version] = []
+        self._later: list[Version] = []
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._earlier)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._later)
 
     def checkpoint(self) -> None:
         """Call before each change."""
-        self.earlier, self.later = [*self.earlier[1 - _MOST_UNDO :], self._capture()], []
+        self._earlier, self._later = [*self._earlier[1 - _MOST_UNDO :], self._capture()], []
 
     def undo(self) -> None:
-        if self.earlier:
-            self.later.append(self._capture())
-            self._restore(self.earlier.pop())
+        if self._earlier:
+            self._later.append(self._capture())
+            self._restore(self._earlier.pop())
 
     def redo(self) -> None:
-        if self.later:
-            self.earlier.append(self._capture())
-            self._restore(self.later.pop())
+        if self._later:
+            self._earlier.append(self._capture())
+            self._restore(self._later.pop())

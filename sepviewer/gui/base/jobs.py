@@ -11,7 +11,6 @@ from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from sepviewer.data.errors import Cancelled, SepviewerError
 from sepviewer.execution.progress import Progress
-from sepviewer.gui.base.malloc import trim_heap
 
 _log = logging.getLogger(__name__)
 _REST_MS = 1500
@@ -72,8 +71,10 @@ class JobRunner(QObject):
         self._waiting: dict[str, Job] = {}
         self._closed = False
         self._prelude: Callable[[], object] = lambda: None
+        self.when_rested: Callable[[], object] = lambda: None
+        """Is called on a thread, once no job has run for a moment."""
         self._rested = QTimer(self, singleShot=True, interval=_REST_MS)
-        self._rested.timeout.connect(lambda: self._pool.submit(trim_heap))
+        self._rested.timeout.connect(lambda: self._pool.submit(self.when_rested))
         self._advanced.connect(self._on_advanced, Qt.ConnectionType.QueuedConnection)
         self._ended.connect(self._on_ended, Qt.ConnectionType.QueuedConnection)
 

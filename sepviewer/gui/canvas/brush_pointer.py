@@ -5,12 +5,13 @@ from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QCursor, QMouseEvent, QPainter, QPen, QPixmap, QWheelEvent
 
 from sepviewer.data.arrays import Array
-from sepviewer.data.strokes import Corner, Strokes
+from sepviewer.data.strokes import Corner
 from sepviewer.gui.base.document import Tool
 from sepviewer.gui.base.jobs import JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.canvas.canvas import Canvas
-from sepviewer.images.brush import brush, enclosed_area
+from sepviewer.gui.canvas.draft import Draft
+from sepviewer.images.brush import enclosed_area
 from sepviewer.images.view import display_spacing
 
 _PRESSES = (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick)
@@ -26,15 +27,20 @@ class BrushPointer(QObject):
     def __init__(self, state: Workspace, jobs: JobRunner, canvas: Canvas) -> None:
         super().__init__(canvas)
         self._state, self._jobs, self._canvas = state, jobs, canvas
-        self._draft: Strokes | None = None
-        self._last_voxel: Array = np.zeros(3)
+        self._draft: Draft | None = None
         self._grip: QPointF | None = None
         self._wheel, self._resting = 0, True
         canvas.started.connect(lambda: canvas.surface.installEventFilter(self))
         canvas.camera_moved.connect(self._show_cursor)
-        for name in ("tool", "object_tool", "brush_size", "step", "view"):
-            state.events[name].connect(self._show_cursor)
-        for signal in (state.events.document, state.strokes_changed):
+        for signal in (
+            state.painting.events.tool,
+            state.measuring.events.tool,
+            state.canvas.events.brush_size,
+            state.events.step,
+            state.canvas.events.view,
+        ):
+            signal.connect(self._show_cursor)
+        for signal in (state.events.document, state.painting.strokes_changed):
             signal.connect(self._abandon)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -65,18 +71,17 @@ class BrushPointer(QObject):
     def _paints(self) -> bool:
         state, view = self._state, self._canvas.view
         current = view and state.document and view.image is state.document.image and view.is_slice
-        return bool(current) and state.step == "Segment" and state.tool is not Tool.PAN
+        return bool(current) and state.step is Step.SEGMENT and state.painting.tool is not Tool.PAN
 
     def _press(self, event: QMouseEvent) -> bool:
         self._canvas.setFocus()
         self._resting = False
         if event.button() != Qt.MouseButton.LeftButton:
             self._grip = event.position()
-        elif self._paints and self._state.tool is Tool.FILL:
+        elif self._paints and self._state.painting.tool is Tool.FILL:
             self._fill(self._canvas.voxel_at(event.position()))
         elif self._paints and self._state.document:
-            self._draft = self._state.document.strokes
-            self._last_voxel = self._canvas.voxel_at(event.position())
+            self._draft = Draft(self._state.document.strokes)
             self._move(event)
         else:
             return False
@@ -89,12 +94,8 @@ class BrushPointer(QObject):
             self._canvas.pan(event.position() - self._grip)
             self._grip = event.position()
         elif self._draft is not None and (view := self._canvas.view) and view.is_slice:
-            self._last_voxel[view.normal] = voxel[view.normal]  # the slice may have changed
-            number = 0 if state.tool is Tool.ERASER else state.selected_class
-            ends = self._last_voxel.tolist(), voxel.tolist()
-            self._draft = brush(self._draft, view, *ends, state.brush_size, number)
-            self._last_voxel = voxel
-            self.drafted.emit(self._draft)
+            number = 0 if state.painting.tool is Tool.ERASER else state.painting.selected_class
+            self.drafted.emit(self._draft.extend(view, voxel, state.canvas.brush_size, number))
         elif not event.buttons():
             # napari sees the first, upon which it forgets the events of the last drag.
             resting, self._resting = self._resting, True
@@ -109,17 +110,17 @@ class BrushPointer(QObject):
             return True
         draft, self._draft = self._draft, None
         if draft is not None and self._state.document:
-            self._state.paint(self._state.document, draft)
+            self._state.painting.paint(self._state.document, draft.strokes)
         return draft is not None
 
     def _fill(self, voxel: Array) -> None:
         state, view = self._state, self._canvas.view
         if view and (document := state.document):
-            strokes, number = document.strokes, state.selected_class
+            strokes, number = document.strokes, state.painting.selected_class
 
             def done(area: tuple[Corner, Array]) -> None:
                 if document.image is view.image:
-                    state.paint(document, document.strokes.painted(*area, number))
+                    state.painting.paint(document, document.strokes.painted(*area, number))
 
             self._jobs.submit(
                 "fill",
@@ -148,14 +149,14 @@ class BrushPointer(QObject):
 
     def _show_cursor(self) -> None:
         """Show a cursor of Qt's, since one drawn by napari redraws the canvas on every move."""
-        size = round(self._state.brush_size * self._canvas.magnification)
+        size = round(self._state.canvas.brush_size * self._canvas.magnification)
         state = self._state
         tool = state.active_object_tool if state.shows_objects else None
         if tool and not tool.brushes:
             cursor = QCursor(Qt.CursorShape.CrossCursor)
         elif not (self._paints or tool):
             cursor = QCursor(Qt.CursorShape.OpenHandCursor)
-        elif (state.tool is Tool.FILL and not tool) or not 7 <= size <= 250:
+        elif (state.painting.tool is Tool.FILL and not tool) or not 7 <= size <= 250:
             cursor = QCursor(Qt.CursorShape.CrossCursor)
         else:
             pixmap = QPixmap(size + 4, size + 4)

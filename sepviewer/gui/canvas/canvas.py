@@ -1,6 +1,5 @@
 """The embedded napari canvas. Its layers hold only the small arrays of the current view."""
 
-import gc
 import importlib
 from collections.abc import Sequence
 from typing import Any
@@ -79,9 +78,6 @@ class Canvas(QWidget):
             widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._qt_viewer.show()
         self._layout.activate()
-        # napari collects garbage whenever a layer goes, which takes 0.1 s and more unless the
-        # libraries' objects, which live for good, are set aside.
-        gc.freeze()
         self.started.emit()
 
     def show_view(self, view: View, pixels: Array, displays: Sequence[ChannelDisplay]) -> None:

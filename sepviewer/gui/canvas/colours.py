@@ -38,7 +38,11 @@ def fixed_colours(classes: Sequence[PixelClass]) -> Any:
 
 def shade_of(state: Workspace, style: OverlayStyle) -> str:
     """Return the one colour of an overlay of strengths."""
-    chosen = (entry.colour for entry in state.classes if entry.number == state.selected_class)
+    chosen = (
+        entry.colour
+        for entry in state.painting.classes
+        if entry.number == state.painting.selected_class
+    )
     return next(chosen, DOUBT) if style is OverlayStyle.PROBABILITY else DOUBT
 
 
@@ -52,6 +56,6 @@ def overlay_colours(state: Workspace, style: OverlayStyle) -> Any:
     """
     if style.is_shaded:
         return fading(shade_of(state, style))
-    classes = ERROR_CLASSES if style is OverlayStyle.ERRORS else state.classes
+    classes = ERROR_CLASSES if style is OverlayStyle.ERRORS else state.painting.classes
     table = _colour_table(classes)
     return napari.utils.Colormap(table, name=f"classes {hash(classes)}", interpolation="zero")

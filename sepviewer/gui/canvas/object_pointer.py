@@ -8,9 +8,9 @@ from sepviewer.data.arrays import Array
 from sepviewer.data.measuring import ERASED
 from sepviewer.data.strokes import Strokes
 from sepviewer.gui.base.document import ObjectTool, Selection
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.canvas.canvas import Canvas
-from sepviewer.images.brush import brush
+from sepviewer.gui.canvas.draft import Draft
 from sepviewer.measuring.overlay import object_at
 
 _CLICK_PIXELS = 4
@@ -27,12 +27,12 @@ class ObjectPointer(QObject):
         self._state, self._canvas = state, canvas
         self._pressed: QPointF | None = None
         self._path: list[Array] = []
-        self._draft: Strokes | None = None
+        self._draft: Draft | None = None
         canvas.started.connect(lambda: canvas.surface.installEventFilter(self))
         for signal in (
             state.events.document,
             state.events.step,
-            state.events.object_tool,
+            state.measuring.events.tool,
             state.image_changed,
         ):
             signal.connect(self._abandon)
@@ -70,31 +70,34 @@ class ObjectPointer(QObject):
 
     def _draw(self, voxel: Array) -> None:
         state, view, document = self._state, self._canvas.view, self._state.document
-        assert view and document and view.normal is not None
+        assert view and document
         self._path.append(voxel)
-        if state.object_tool is ObjectTool.REGION:
+        if state.measuring.tool is ObjectTool.REGION:
             self.outlined.emit(np.array(self._path)[:, 1:])
             return
-        drafts = self._draft, document.corrections.painted, Strokes(view.image.label_shape)
-        start = np.where(np.arange(3) == view.normal, voxel, self._path[-2:][0])
-        number = ERASED if state.object_tool is ObjectTool.ERASE else state.measured_class
-        draft = next(draft for draft in drafts if draft is not None)
-        self._draft = brush(draft, view, start.tolist(), voxel.tolist(), state.brush_size, number)
-        self.drafted.emit(self._draft)
+        painted, erases = document.corrections.painted, state.measuring.tool is ObjectTool.ERASE
+        if self._draft is None:
+            self._draft = Draft(Strokes(view.image.label_shape) if painted is None else painted)
+        number = ERASED if erases else state.measuring.measured_class
+        self.drafted.emit(self._draft.extend(view, voxel, state.canvas.brush_size, number))
 
     def _finish(self) -> None:
         state, corners = self._state, np.array(self._path)[:, 1:].round(2)
         if self._draft is not None:
-            state.correct(painted=self._draft)
+            state.measuring.correct(painted=self._draft.strokes)
         elif np.ptp(corners, axis=0).min() >= 2:
-            state.correct(region=tuple(map(tuple, corners.tolist())))
-            state.object_tool = ObjectTool.SELECT
+            state.measuring.correct(region=tuple(map(tuple, corners.tolist())))
+            state.measuring.tool = ObjectTool.SELECT
         else:
             state.announced.emit("Drag round the region to measure.")
 
     def _click(self, voxel: Array) -> None:
-        state, overlay, view = self._state, self._state.overlay, self._canvas.view
-        measurement, document, tool = state.measurement, state.document, state.active_object_tool
+        state, overlay, view = self._state, self._state.canvas.overlay, self._canvas.view
+        measurement, document, tool = (
+            state.measuring.measurement,
+            state.document,
+            state.active_object_tool,
+        )
         if not (measurement and document and overlay and overlay.in_table and overlay.view == view):
             return
         assert view and overlay.numbers is not None
@@ -102,15 +105,17 @@ class ObjectPointer(QObject):
         number = object_at(view, overlay.numbers, voxel, reach)
         row = measurement.row_of(view.frame, number)
         if tool is ObjectTool.CENTRE:
-            state.chosen_centre = measurement.centre_near(
+            state.measuring.chosen_centre = measurement.centre_near(
                 view.frame, voxel, view.normal if not view.is_slice else None
             )
-            state.object_tool = ObjectTool.SELECT
+            state.measuring.tool = ObjectTool.SELECT
         elif not number:
-            state.selection = None
-        elif state.step == "Objects":
-            state.example_toggled.emit(row)
+            state.measuring.selection = None
+        elif state.step is Step.OBJECTS:
+            state.sorting.example_toggled.emit(row)
         elif tool is ObjectTool.DELETE:
-            state.correct(deleted=(*document.corrections.deleted, measurement.place_of(row)))
+            state.measuring.correct(
+                deleted=(*document.corrections.deleted, measurement.place_of(row))
+            )
         else:
-            state.selection = Selection(row)
+            state.measuring.selection = Selection(row)

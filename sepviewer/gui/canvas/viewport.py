@@ -12,7 +12,7 @@ from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.controls import Choice, NumberSlider, button, label, row
 from sepviewer.gui.base.document import Document
 from sepviewer.gui.base.jobs import JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.canvas.brush_pointer import BrushPointer
 from sepviewer.gui.canvas.canvas import Canvas
 from sepviewer.gui.canvas.colours import DOUBT, shade_of
@@ -75,20 +75,25 @@ class Viewport(QWidget):
         self.object_pointer.outlined.connect(self._show_outline)
         state.events.step.connect(self._on_strokes)
         state.events.document.connect(self._refresh)
-        state.events.inspected_filter.connect(self._refresh)
+        state.canvas.events.inspected_filter.connect(self._refresh)
         state.image_changed.connect(self._refresh)
         state.point_changed.connect(self._on_point)
         state.displays_changed.connect(self._show_looks)
-        state.strokes_changed.connect(self._on_strokes)
-        state.events.classes.connect(self.canvas.show_classes, max_args=1)
-        state.events.overlay.connect(self._show_overlay)
-        for name in ("opacity", "overlay_shown"):
-            state.events[name].connect(self._show_opacity)
-        for name in ("preview", "comparison", "overlay_shown", "visible"):
-            state.events[name].connect(self._show_preview)
-        for name in ("step", "tunes_dictionary"):
-            state.events[name].connect(self._show_marks)
-        self.canvas.show_classes(state.classes)
+        state.painting.strokes_changed.connect(self._on_strokes)
+        state.painting.events.classes.connect(self.canvas.show_classes, max_args=1)
+        state.canvas.events.overlay.connect(self._show_overlay)
+        for signal in (state.canvas.events.opacity, state.canvas.events.overlay_shown):
+            signal.connect(self._show_opacity)
+        for signal in (
+            state.denoising.events.preview,
+            state.denoising.events.comparison,
+            state.canvas.events.overlay_shown,
+            state.canvas.events.visible,
+        ):
+            signal.connect(self._show_preview)
+        for signal in (state.events.step, state.denoising.events.tunes_dictionary):
+            signal.connect(self._show_marks)
+        self.canvas.show_classes(state.painting.classes)
 
     def step(self, slices: int) -> None:
         """Move through the slices or, in a movie of flat images, through time."""
@@ -98,14 +103,14 @@ class Viewport(QWidget):
     def export_figure(self) -> None:
         if path := dialogs.choose_target(self, "Save the figure", "figure", {".png": "PNG"}):
             state = self._state
-            classes = state.sorting.classes * (state.step == "Objects")
-            classes = classes if state.shows_objects else state.classes
+            classes = state.sorting.record.classes * (state.step is Step.OBJECTS)
+            classes = classes if state.shows_objects else state.painting.classes
             picture = with_legend(self.canvas.snapshot(), classes, self.devicePixelRatio())
             save_in_background(state, self._jobs, path, lambda _: write_picture(path, picture))
 
     @property
     def _document(self) -> Document | None:
-        return self._state.inspected_filter or self._state.document
+        return self._state.canvas.inspected_filter or self._state.document
 
     def _on_sliders(self) -> None:
         if document := self._state.document:
@@ -138,14 +143,14 @@ class Viewport(QWidget):
         if document is None:
             self._jobs.cancel("view")
             self.canvas.clear()
-            self._wanted = self._state.view = None
+            self._wanted = self._state.canvas.view = None
             return
         image = document.image
         stack = image.volume_shape[0] > 1
         if not stack:
             self.mode.setCurrentIndex(0)
-        normal, through = _MODES["3D"] if self._state.inspected_filter else self.mode.value
-        self.mode.setVisible(stack and not self._state.inspected_filter)
+        normal, through = _MODES["3D"] if self._state.canvas.inspected_filter else self.mode.value
+        self.mode.setVisible(stack and not self._state.canvas.inspected_filter)
         self._depth_row.setVisible(stack and not through)
         self._time_row.setVisible(image.frames > 1)
         self.slices.set_range(1, image.volume_shape[normal or 0])
@@ -161,7 +166,7 @@ class Viewport(QWidget):
             depth = None if through else document.point[normal]
             view = View.flat(image, document.frame, normal, depth, visible)
         if view == shown:
-            self._state.visible = visible
+            self._state.canvas.visible = visible
         if view != self._wanted:
             self._wanted = view
             self._jobs.submit(
@@ -178,8 +183,8 @@ class Viewport(QWidget):
             if self._goal:
                 self.canvas.centre_on(self._goal)
                 self._goal = None
-            self._state.visible = self.canvas.visible()
-            self._state.view = view
+            self._state.canvas.visible = self.canvas.visible()
+            self._state.canvas.view = view
             self._show_marks()
             self._show_preview()
 
@@ -188,17 +193,19 @@ class Viewport(QWidget):
         self._show_overlay()
 
     def _show_preview(self) -> None:
-        state, view, preview = self._state, self.canvas.view, self._state.preview
+        state, view, preview = self._state, self.canvas.view, self._state.denoising.preview
         if not (view and (document := self._document) and view.image is document.image):
             return
         pixels, divider = self._pixels, None
-        if preview and preview.view == view and state.overlay_shown:
-            across, seen = view.axes[-1], state.visible
+        if preview and preview.view == view and state.canvas.overlay_shown:
+            across, seen = view.axes[-1], state.canvas.visible
             middle = (seen[across].start + seen[across].stop) // 2
             column = max(0, (middle - view.starts[across]) // view.steps[across])
             limits = [display.contrast.limits for display in document.displays]
-            pixels = comparison_picture(pixels, preview.picture, state.comparison, column, limits)
-            if state.comparison is Comparison.HALVES and view.normal is not None:
+            pixels = comparison_picture(
+                pixels, preview.picture, state.denoising.comparison, column, limits
+            )
+            if state.denoising.comparison is Comparison.HALVES and view.normal is not None:
                 ends = np.array([view.starts, view.stops], float)
                 ends[:, across] = view.starts[across] + column * view.steps[across]
                 divider = ((ends - 0.5) * display_spacing(view.image))[None, :, view.axes]
@@ -222,7 +229,7 @@ class Viewport(QWidget):
             if self._state.shows_denoising:
                 picture = None
             elif self._state.shows_objects and draft is None:
-                overlay = self._state.overlay
+                overlay = self._state.canvas.overlay
                 picture = overlay.marks if overlay and overlay.view == view else None
             else:
                 picture = strokes_picture(view, document.strokes if draft is None else draft, mark)
@@ -230,10 +237,10 @@ class Viewport(QWidget):
 
     def _show_overlay(self) -> None:
         state = self._state
-        overlay = None if state.shows_denoising else state.overlay
+        overlay = None if state.shows_denoising else state.canvas.overlay
         overlay = overlay if overlay and overlay.view == self.canvas.view else None
         picture, palette = (overlay.picture, overlay.palette) if overlay else (None, ())
-        style = state.overlay.style if state.overlay else OverlayStyle.FILLED
+        style = state.canvas.overlay.style if state.canvas.overlay else OverlayStyle.FILLED
         self.canvas.show_overlay(picture, style, shade_of(state, style), palette)
         self.canvas.show_lines(_LINE_COLOUR, overlay.lines if overlay else None)
         self.canvas.show_lines(DOUBT, overlay.guides if overlay else None)
@@ -247,9 +254,9 @@ class Viewport(QWidget):
 
     def _show_opacity(self) -> None:
         # Thin lines need their full colour to be seen.
-        full = self._state.overlay and self._state.overlay.style in (
+        full = self._state.canvas.overlay and self._state.canvas.overlay.style in (
             OverlayStyle.OUTLINED,
             OverlayStyle.ERRORS,
         )
-        opacity = min(1.0, self._state.opacity * (2 if full else 1))
-        self.canvas.show_opacity(opacity, self._state.overlay_shown)
+        opacity = min(1.0, self._state.canvas.opacity * (2 if full else 1))
+        self.canvas.show_opacity(opacity, self._state.canvas.overlay_shown)

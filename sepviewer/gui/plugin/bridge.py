@@ -14,7 +14,7 @@ from sepviewer.gui.actions.open_images import new_document
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.document import Document, Tool
 from sepviewer.gui.base.jobs import JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.canvas.colours import fixed_colours, overlay_colours
 from sepviewer.gui.plugin.layers import (
     STROKES_KEY,
@@ -40,12 +40,12 @@ class Bridge(QWidget):
     def __init__(self, viewer: Any, window: QWidget) -> None:
         super().__init__(window)
         self.hide()
-        self.viewer, self.state, self.jobs = viewer, Workspace(step="Segment"), JobRunner(self)
+        self.viewer, self.state, self.jobs = viewer, Workspace(step=Step.SEGMENT), JobRunner(self)
         self.results = ImportExport(self.state, self.jobs, window)
         self._live = LiveSegmentation(self.state, self.jobs, self)
         self.sources: tuple[Any, ...] = ()
         self._documents: dict[tuple[Any, ...], Document] = {}
-        self.holders: dict[str, Any] = {}
+        self.holders: dict[Step, Any] = {}
         self.strokes_layer: Any = None
         self.overlay_layer: Any = None
         self._rested = QTimer(self, singleShot=True, interval=60)
@@ -64,13 +64,17 @@ class Bridge(QWidget):
         for event in (viewer.dims.events, viewer.scene.camera.events):
             event.connect(self._note_movement)
         viewer.events.theme.connect(self._take_theme)
-        for name in ("tool", "selected_class", "brush_size"):
-            state.events[name].connect(self._show_tool)
-        for name in ("overlay", "opacity"):
-            state.events[name].connect(self._show_overlay)
-        for signal in (state.strokes_changed, state.events.classes):
+        for signal in (
+            state.painting.events.tool,
+            state.painting.events.selected_class,
+            state.canvas.events.brush_size,
+        ):
+            signal.connect(self._show_tool)
+        for signal in (state.canvas.events.overlay, state.canvas.events.opacity):
+            signal.connect(self._show_overlay)
+        for signal in (state.painting.strokes_changed, state.painting.events.classes):
             signal.connect(self._show_strokes)
-        state.result_changed.connect(self._show_result)
+        state.segmentation.result_changed.connect(self._show_result)
         state.point_changed.connect(self._go_to_point)
         self._take_theme()
         self._on_layers()
@@ -89,7 +93,7 @@ class Bridge(QWidget):
 
     def choose(self, sources: tuple[Any, ...]) -> None:
         self._take_strokes(now=True)
-        self.sources, self.state.document, self.state.view = sources, None, None
+        self.sources, self.state.document, self.state.canvas.view = sources, None, None
         for layer in (self.strokes_layer, self.overlay_layer):
             if layer is not None and layer in self.viewer.layers:
                 self.viewer.layers.remove(layer)
@@ -111,7 +115,7 @@ class Bridge(QWidget):
             # All strokes train one model, and a sample's must not creep into the user's.
             if sample and not any(other.strokes.blocks for other in state.documents):
                 document.strokes = sample.strokes
-                state.name_classes(sample.classes)
+                state.painting.name_classes(sample.classes)
             state.add_document(document)
             for layer in self.sources:
                 for event in (layer.events.data, layer.events.scale, layer.events.units):
@@ -158,13 +162,18 @@ class Bridge(QWidget):
         document.frame, *document.point = place
         shown = {axis - dims.ndim + 3 for axis in dims.displayed}
         if not shown <= set(range(max(0, 3 - layer.ndim), 3)) and layer.ndim > 2:
-            state.view = None  # time is on the screen
+            state.canvas.view = None  # time is on the screen
         elif len(shown) == 3 and layer.ndim > 2:
-            state.visible, state.view = whole(image.volume_shape), View.volume(image, place[0])
+            state.canvas.visible, state.canvas.view = (
+                whole(image.volume_shape),
+                View.volume(image, place[0]),
+            )
         else:
             normal = min({0, 1, 2} - shown) if layer.ndim > 2 else 0
-            state.visible = self._visible(normal, document)
-            state.view = View.flat(image, place[0], normal, place[1 + normal], state.visible)
+            state.canvas.visible = self._visible(normal, document)
+            state.canvas.view = View.flat(
+                image, place[0], normal, place[1 + normal], state.canvas.visible
+            )
 
     def _visible(self, normal: int, document: Document) -> tuple[slice, ...]:
         layer, point = self.sources[0], document.point[normal]
@@ -185,7 +194,7 @@ class Bridge(QWidget):
     def _show_strokes(self) -> None:
         if (document := self.state.document) is None or not self.sources:
             return
-        layer, colours = self.strokes_layer, fixed_colours(self.state.classes)
+        layer, colours = self.strokes_layer, fixed_colours(self.state.painting.classes)
         if layer is None or layer not in self.viewer.layers:
             data = PaintableStrokes(document.strokes, self.sources[0].ndim, self._rested.start)
             self.strokes_layer = layer = self.viewer.add_labels(
@@ -204,29 +213,35 @@ class Bridge(QWidget):
             self._rested.start()
         elif layer is not None and document and (self._rested.isActive() or not now):
             self._rested.stop()
-            self.state.paint(document, layer.data.source)
+            self.state.painting.paint(document, layer.data.source)
 
     def _show_tool(self) -> None:
         if (layer := self.strokes_layer) is not None and layer in self.viewer.layers:
             state = self.state
             with layer.events.blocker(self._take_tool):
-                wanted = _MODES[state.tool], state.selected_class, state.brush_size
+                wanted = (
+                    _MODES[state.painting.tool],
+                    state.painting.selected_class,
+                    state.canvas.brush_size,
+                )
                 layer.mode, layer.selected_label, layer.brush_size = wanted
             self.viewer.layers.selection.active = layer
 
     def _take_tool(self, event: Any) -> None:
         state, layer = self.state, self.strokes_layer
         if event.type == "brush_size":
-            state.brush_size = round(layer.brush_size)
+            state.canvas.brush_size = round(layer.brush_size)
         elif event.type == "mode":
             tools = {mode: tool for tool, mode in _MODES.items()}
-            with state.events.tool.blocked():  # napari pans whenever another layer is chosen
-                state.tool = tools.get(str(layer.mode), state.tool)
-        elif layer.selected_label in [entry.number for entry in state.classes]:
-            state.selected_class = layer.selected_label
+            with (
+                state.painting.events.tool.blocked()
+            ):  # napari pans whenever another layer is chosen
+                state.painting.tool = tools.get(str(layer.mode), state.painting.tool)
+        elif layer.selected_label in [entry.number for entry in state.painting.classes]:
+            state.painting.selected_class = layer.selected_label
 
     def _show_overlay(self) -> None:
-        state, overlay, layer = self.state, self.state.overlay, self.overlay_layer
+        state, overlay, layer = self.state, self.state.canvas.overlay, self.overlay_layer
         layers = self.viewer.layers
         if layer is not None and layer not in layers:
             layer = None
@@ -252,7 +267,7 @@ class Bridge(QWidget):
             )
             layers.insert(max(map(layers.index, self.sources)) + 1, layer)
             layers.selection.active = active
-        changes = {"data": picture, "opacity": state.opacity, **placement}
+        changes = {"data": picture, "opacity": state.canvas.opacity, **placement}
         for name, value in {**changes, "colormap": overlay_colours(state, overlay.style)}.items():
             setattr(layer, name, value)
 

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QSizePolicy, QSplitter, QVBoxLayout, QWidget
 
 from sepviewer.gui.base.controls import Choice, form
 from sepviewer.gui.base.theme import style_sheet, theme_for
+from sepviewer.gui.base.workspace import Step
 from sepviewer.gui.plugin.bridge import Bridge
 from sepviewer.gui.steps.filters.page import FiltersPage
 from sepviewer.gui.steps.segment.page import SegmentPage
@@ -75,19 +76,19 @@ class _Panel(QWidget):
 class _Holder(QWidget):
     """What napari docks. A page listens to its workspace for good, so it is made once, and lent."""
 
-    title: str
+    step: Step
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
         self.bridge = bridge = _bridge_of(napari_viewer)
-        if earlier := bridge.holders.get(self.title):
+        if earlier := bridge.holders.get(self.step):
             self.panel: _Panel = earlier.panel
         else:
             self.panel = _Panel(bridge, self._make_page())
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.panel)
-        bridge.holders[self.title] = self
+        bridge.holders[self.step] = self
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
     def _make_page(self) -> Page:
@@ -95,18 +96,18 @@ class _Holder(QWidget):
 
 
 class SegmentPanel(_Holder):
-    title = SegmentPage.title
+    step = Step.SEGMENT
 
     def _make_page(self) -> Page:
         return SegmentPage(self.bridge.state, self.bridge.jobs, self.bridge.results)
 
 
 class FiltersPanel(_Holder):
-    title = FiltersPage.title
+    step = Step.FILTERS
 
     def _make_page(self) -> Page:
         page = FiltersPage(self.bridge.state, self.bridge.jobs, alone=True)
-        self.bridge.state.step = self.title
+        self.bridge.state.step = self.step
         return page
 
 

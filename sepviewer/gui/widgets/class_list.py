@@ -41,29 +41,31 @@ class PixelClasses:
 
     def __init__(self, state: Workspace) -> None:
         self._state = state
-        self.changes = (state.events.classes, state.events.selected_class)
+        self.changes = (state.painting.events.classes, state.painting.events.selected_class)
 
     @property
     def classes(self) -> tuple[PixelClass, ...]:
-        return self._state.classes
+        return self._state.painting.classes
 
     @property
     def selected(self) -> int:
-        return self._state.selected_class
+        return self._state.painting.selected_class
 
     def select(self, number: int) -> None:
         state = self._state
-        state.selected_class = number
-        state.tool = Tool.BRUSH if state.tool in (Tool.PAN, Tool.ERASER) else state.tool
+        state.painting.selected_class = number
+        state.painting.tool = (
+            Tool.BRUSH if state.painting.tool in (Tool.PAN, Tool.ERASER) else state.painting.tool
+        )
 
     def add(self) -> None:
-        self._state.add_class()
+        self._state.painting.add_class()
 
     def change(self, entry: PixelClass) -> None:
-        self._state.set_class(entry)
+        self._state.painting.set_class(entry)
 
     def remove(self) -> None:
-        self._state.remove_class(self.selected)
+        self._state.painting.remove_class(self.selected)
 
 
 class ClassList(QWidget):

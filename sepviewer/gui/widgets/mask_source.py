@@ -24,16 +24,18 @@ class MaskSource(QWidget):
         self.segment = button("Segment and measure", results.segment_everything, role="main")
         self.is_mask = checkbox(
             "This image is a mask already",
-            state.set_is_mask,
+            state.measuring.set_is_mask,
             "Measure its own values: a result, a mask or numbered objects from any program.",
         )
-        self.kind = Choice(_KINDS, state.set_mask_kind, "What the mask's values stand for")
+        self.kind = Choice(
+            _KINDS, state.measuring.set_mask_kind, "What the mask's values stand for"
+        )
         self._kind_row = form({"Its values": self.kind})
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         for widget in (self.advice, self.segment, self.is_mask, self._kind_row):
             layout.addWidget(widget)
-        for signal in (state.events, state.result_changed, state.objects_edited):
+        for signal in (state.changed, state.segmentation.result_changed, state.objects_edited):
             signal.connect(self._refresh, max_args=0)
         jobs.changed.connect(self._refresh)
         self._refresh()
@@ -43,17 +45,27 @@ class MaskSource(QWidget):
         if not state.shows_objects:
             return
         has_mask = bool(document and (document.is_mask or document.result))
-        busy = state.training or self._jobs.active("segment") or self._jobs.active("measure")
+        busy = (
+            state.segmentation.training
+            or self._jobs.active("segment")
+            or self._jobs.active("measure")
+        )
         if not document:
             advice = "Open an image first."
-        elif state.measurement or state.objects_advice:
-            advice = state.objects_advice
+        elif state.measuring.measurement or state.measuring.advice:
+            advice = state.measuring.advice
         elif busy:
             advice = "Working…"
         else:
-            advice = "" if has_mask or state.model else "Paint some strokes in Segment first."
+            advice = (
+                ""
+                if has_mask or state.segmentation.model
+                else "Paint some strokes in Segment first."
+            )
         show_text(self.advice, advice)
-        self.segment.setVisible(bool(document and state.model) and not (has_mask or busy))
+        self.segment.setVisible(
+            bool(document and state.segmentation.model) and not (has_mask or busy)
+        )
         self.is_mask.setVisible(
             bool(document and (document.is_mask or not document.strokes.blocks))
         )

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QScrollArea, QVBoxLayout, QWidget
 
 from sepviewer.gui.base.controls import Choice, label
 from sepviewer.gui.base.jobs import JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 
 
 class Page(QScrollArea):
@@ -15,6 +15,7 @@ class Page(QScrollArea):
     """
 
     panel_changed = Signal()
+    step: Step
     title: str
     panel_open = True
     panel_share = 0.4

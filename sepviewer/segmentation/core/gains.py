@@ -4,12 +4,11 @@ Every feature scales with the contrast, so gains are applied to features that ar
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.data.features import Normalise
+from sepviewer.segmentation.core.augmentation import IntensityJitter
 from sepviewer.segmentation.core.mlp import (
     BATCH,
     PILOT_STEPS,
@@ -24,52 +23,11 @@ Labelled = tuple[Floats, Array, Array]
 
 LEAST_GAINS = (1 / 6, 1 / 2, 0.85)
 """The lower ends of the ranges of gain that are tried, from the widest."""
-_BRIGHTER = 0.7  # highlights are compressed, so the range need not reach as far up as down
-_AS_PAINTED, _SLIGHT = 0.5, 0.08  # the share of pixels whose gain varies only slightly
-_OWN = 0.1  # how channels differ; this and the last are shares of the range's logarithm
-_OFFSET = 0.05
-_EMPTY_GAIN, _EMPTY_SHARE = 0.07, 0.05
+_EMPTY_SHARE = 0.05
 _MISSED_SHARE = 0.2  # of a class's weight in a trial, that goes to what the widest gains miss
 _FEWEST_MISSED = 20  # fewer pixels are slips of the brush, and get less
 # Any fit is better with narrower gains: on ten real tasks, by up to 2.6 times in its loss.
 _WORSE, _NEGLIGIBLE_LOSS = 3.0, 0.04
-
-
-@dataclass(frozen=True, eq=False)
-class IntensityJitter:
-    """How normalised channels may be lit otherwise.
-
-    Contrast is scaled about each channel's painted background. More light also lifts that away
-    from `zeros`, the pixel value of zero, by an unknown share: the rest is the camera's offset.
-    """
-
-    backgrounds: Array
-    zeros: Array
-
-    @classmethod
-    def of(cls, stage: Normalise) -> IntensityJitter:
-        backgrounds, zeros = np.transpose([(e.median, -e.offset / e.scale) for e in stage.levels])
-        # A bright background is light, but a dark one is mostly the camera's offset.
-        bright = [bool(entry.background and entry.background.bright) for entry in stage.levels]
-        return cls(backgrounds, np.where(bright, zeros, (2 * backgrounds + zeros) / 3))
-
-    def draw(self, count: int, least: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Return (count, channels) gains and offsets: a value x becomes gain × x + offset."""
-        shape, slight = (count, len(self.zeros)), _SLIGHT * rng.standard_normal(count)
-        shared = np.where(
-            rng.random(count) < _AS_PAINTED, slight, rng.uniform(-_BRIGHTER, 1, count)
-        )
-        gains = least ** (shared[:, None] + _OWN * rng.standard_normal(shape))
-        lifts = rng.random((count, 1))
-        pivots = self.backgrounds + lifts * (self.zeros - self.backgrounds)
-        offsets = (1 - gains) * pivots + _OFFSET * rng.standard_normal(shape)
-        return gains.astype(np.float32), offsets.astype(np.float32)
-
-    def draw_empty(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Draw gains and offsets that leave so little contrast that the field counts as empty."""
-        gains = np.repeat(rng.uniform(0, _EMPTY_GAIN, (count, 1)), len(self.zeros), axis=1)
-        offsets = (1 - gains) * self.backgrounds + _OFFSET * rng.standard_normal(gains.shape)
-        return gains.astype(np.float32), offsets.astype(np.float32)
 
 
 def jitter_features(

@@ -15,7 +15,7 @@ from sepviewer.gui.actions.projects import Projects
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.controls import Choice, button, checkbox, form, label, row, show_text
 from sepviewer.gui.base.jobs import Job, JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.widgets.page import Page
 from sepviewer.images.channel_groups import AUTO, describe_groups
 from sepviewer.io.files import printable
@@ -23,7 +23,7 @@ from sepviewer.project import ProjectEdits
 
 
 class BatchPage(Page):
-    title = "Batch"
+    step, title = Step.BATCH, "Batch"
     panel_share = 0.3
 
     def __init__(self, state: Workspace, jobs: JobRunner, projects: Projects) -> None:
@@ -102,16 +102,16 @@ class BatchPage(Page):
 
     @property
     def _settings(self) -> BatchSettings:
-        examples, edits = self.state.all_examples, self._projects.edits
+        examples, edits = self.state.sorting.all_examples, self._projects.edits
         if self._denoises:
             return BatchSettings(False, self.format.value, self.overwrite.isChecked(), edits=edits)
         return BatchSettings(
             self.kind.value == "probabilities",
             self.format.value,
             self.overwrite.isChecked(),
-            ignore_voxel_size=self.state.ignore_voxel_size,
-            ignore_channel_names=self.state.settings.ignore_channel_names,
-            measure=self.state.measuring if self.measure.value else None,
+            ignore_voxel_size=self.state.segmentation.ignore_voxel_size,
+            ignore_channel_names=self.state.segmentation.settings.ignore_channel_names,
+            measure=self.state.measuring.settings if self.measure.value else None,
             sorter=examples if examples.can_sort else None,
             channel_files=self._channel_files,
             table=self.measure.value or "xlsx",
@@ -140,7 +140,8 @@ class BatchPage(Page):
         folder, project, running = self._folder, self._projects.path, self.jobs.active("batch")
         self.output.setText(folder.name[-24:].replace("&", "&&") if folder else "Choose a folder…")
         needs = {
-            "Paint some strokes, or open a model, first.": self.state.model or self._denoises,
+            "Paint some strokes, or open a model, first.": self.state.segmentation.model
+            or self._denoises,
             "Add the files or folders.": self._inputs,
             "Choose a folder for the results.": folder,
         }
@@ -162,7 +163,7 @@ class BatchPage(Page):
         self.copy.setEnabled(bool(command))
 
     def _show_grouping(self) -> None:
-        model, inputs = None if self._denoises else self.state.model, self._inputs
+        model, inputs = None if self._denoises else self.state.segmentation.model, self._inputs
         survey = inputs, self._channel_files, model and (model.channels, model.channel_names)
         if survey == self._surveyed:
             return
@@ -182,7 +183,7 @@ class BatchPage(Page):
             self.jobs.submit("grouping", work, done, failed=lambda error: done([str(error)]))
 
     def _choose_grouping(self) -> None:
-        model, inputs = self.state.model, self._inputs
+        model, inputs = self.state.segmentation.model, self._inputs
 
         def chosen(choice: str) -> None:
             self._channel_files = choice
@@ -200,9 +201,9 @@ class BatchPage(Page):
         if job := self.jobs.active("batch"):
             self.jobs.stop(job)
         elif self._denoises:
-            self._start(self.state.denoising)
+            self._start(self.state.denoising.settings)
         else:
-            self.state.with_model(self._start)
+            self.state.segmentation.with_model(self._start)
 
     def _start(self, action: Action) -> None:
         inputs, folder, settings = self._inputs, self._folder, self._settings

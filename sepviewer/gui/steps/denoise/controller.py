@@ -14,34 +14,42 @@ class LiveDenoising:
         self._state, self._jobs = state, jobs
         self._preview: LivePreview | None = None
         self._request: object = None
-        for name in (
-            "step",
-            "view",
-            "visible",
-            "denoising",
-            "denoised_channel",
-            "tunes_dictionary",
+        for signal in (
+            state.events.step,
+            state.canvas.events.view,
+            state.canvas.events.visible,
+            state.denoising.events.settings,
+            state.denoising.events.channel,
+            state.denoising.events.tunes_dictionary,
         ):
-            state.events[name].connect(self._refresh)
+            signal.connect(self._refresh)
 
     def _refresh(self) -> None:
-        state, view, document = self._state, self._state.view, self._state.document
+        state, view, document = self._state, self._state.canvas.view, self._state.document
         if not (state.shows_denoising and view and document and view.image is document.image):
             self._jobs.cancel("denoise")
-            self._request = self._preview = state.preview = None
+            self._request = self._preview = state.denoising.preview = None
             if document is None:
-                state.denoiser = state.learned_dictionary = None
+                state.denoising.denoiser = state.denoising.dictionary = None
             return
-        channel, visible = min(state.denoised_channel, len(document.displays) - 1), state.visible
-        if (request := (view, visible, state.denoising, channel)) == self._request:
+        channel, visible = (
+            min(state.denoising.channel, len(document.displays) - 1),
+            state.canvas.visible,
+        )
+        if (request := (view, visible, state.denoising.settings, channel)) == self._request:
             return
-        self._request, denoiser = request, state.denoiser
-        if not (denoiser and (denoiser.image, denoiser.settings) == (view.image, state.denoising)):
+        self._request, denoiser = request, state.denoising.denoiser
+        if not (
+            denoiser
+            and (denoiser.image, denoiser.settings) == (view.image, state.denoising.settings)
+        ):
             try:
-                denoiser = state.denoiser = Denoiser(view.image, state.denoising, None, denoiser)
+                denoiser = state.denoising.denoiser = Denoiser(
+                    view.image, state.denoising.settings, None, denoiser
+                )
             except SepviewerError as error:
                 self._jobs.cancel("denoise")
-                state.denoiser = None
+                state.denoising.denoiser = None
                 self._fail(error)
                 return
         if not (self._preview and (self._preview.denoiser, self._preview.view) == (denoiser, view)):
@@ -67,20 +75,20 @@ class LiveDenoising:
             )
 
         def done(outcome: tuple[FilterBank | None, str]) -> None:
-            state.learned_dictionary, state.denoising_advice = outcome
+            state.denoising.dictionary, state.denoising.advice = outcome
 
         self._jobs.submit(
             "denoise",
             work,
             done,
             label="Denoising the view",
-            preview=lambda picture: setattr(state, "preview", Preview(view, picture)),
+            preview=lambda picture: setattr(state.denoising, "preview", Preview(view, picture)),
             failed=self._fail,
         )
 
     def _fail(self, error: Exception) -> None:
         state, self._request = self._state, None
         if not isinstance(error, Cancelled):
-            state.preview, state.denoising_advice = None, str(error)
+            state.denoising.preview, state.denoising.advice = None, str(error)
             if not isinstance(error, SepviewerError):
                 self._jobs.failed.emit(error)

@@ -26,7 +26,7 @@ from sepviewer.gui.base.controls import (
     show_text,
 )
 from sepviewer.gui.base.jobs import Job, JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.widgets.page import Page
 from sepviewer.gui.widgets.plots import Plot
 from sepviewer.images.files import read_image
@@ -36,7 +36,7 @@ _METHODS = {"Best (recommended)": "grouped", "Dictionary alone": "ksvd"}
 
 
 class DenoisePage(Page):
-    title = "Denoise"
+    step, title = Step.DENOISE, "Denoise"
     panel_share = 0.32
 
     def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
@@ -50,7 +50,7 @@ class DenoisePage(Page):
         )
         self.comparison = Choice(
             {way.value: way for way in Comparison},
-            partial(setattr, state, "comparison"),
+            partial(setattr, state.denoising, "comparison"),
             "Hold H to see the original. Removed noise should show no structure.",
         )
         self.strength = NumberSlider(
@@ -72,13 +72,15 @@ class DenoisePage(Page):
         )
         self.channel = Choice(
             {},
-            partial(setattr, state, "denoised_channel"),
+            partial(setattr, state.denoising, "channel"),
             "Whose dictionary is shown and scored. Every channel is denoised.",
         )
         self.advice, self.dictionary = label(role="advice"), label(role="hint")
         self.use = checkbox(
             "Denoise before segmenting",
-            lambda on: state.configure(denoise=state.denoising if on else None),
+            lambda on: state.segmentation.configure(
+                denoise=state.denoising.settings if on else None
+            ),
             "The model then denoises every image in this way. Measure still reads the original.",
         )
         self.adapt = checkbox(
@@ -112,21 +114,32 @@ class DenoisePage(Page):
         self.plot.picked.connect(lambda rank: state.set_denoising(rank=int(rank)))
         for signal in (state.events.document, state.image_changed):
             signal.connect(self._list_channels)
-        for name in ("step", "settings", "denoising", "denoiser", "denoising_advice", "view"):
-            state.events[name].connect(self._refresh)
-        for name in ("comparison", "learned_dictionary", "denoised_channel"):
-            state.events[name].connect(self._refresh)
+        for signal in (
+            state.events.step,
+            state.segmentation.events.settings,
+            state.denoising.events.settings,
+            state.denoising.events.denoiser,
+            state.denoising.events.advice,
+            state.canvas.events.view,
+        ):
+            signal.connect(self._refresh)
+        for signal in (
+            state.denoising.events.comparison,
+            state.denoising.events.dictionary,
+            state.denoising.events.channel,
+        ):
+            signal.connect(self._refresh)
         self._list_channels()
 
     def _list_channels(self) -> None:
         looks = self.state.document.displays if self.state.document else ()
         self.channel.set_options({look.name: c for c, look in enumerate(looks)})
-        self.state.denoised_channel = 0
+        self.state.denoising.channel = 0
         self._refresh()
 
     def _refresh(self) -> None:
-        state, settings = self.state, self.state.denoising
-        self.comparison.show_value(state.comparison)
+        state, settings = self.state, self.state.denoising.settings
+        self.comparison.show_value(state.denoising.comparison)
         self.strength.show_value(round(100 * settings.strength))
         with QSignalBlocker(self.sigma):
             self.sigma.setValue(settings.sigma or 0)
@@ -134,10 +147,10 @@ class DenoisePage(Page):
         self.dimensions.show_value(settings.dimensions)
         self.adapt.setVisible(settings.dictionary is not None)
         self.adapt.setChecked(settings.adapt)
-        self.use.setChecked(state.settings.denoise is not None)
-        show_text(self.advice, state.denoising_advice if state.document else "Open an image first.")
+        self.use.setChecked(state.segmentation.settings.denoise is not None)
+        show_text(self.advice, state.denoising.advice if state.document else "Open an image first.")
         for widget in (self.export, self.tune, self.compare):
-            widget.setEnabled(bool(state.document and state.denoiser))
+            widget.setEnabled(bool(state.document and state.denoising.denoiser))
         text = "The patterns that images are rebuilt from, learned from each image."
         if bank := settings.dictionary:
             text = f"{bank.shape[0]} patterns of {describe_shape(bank.size)}, for every image."
@@ -145,14 +158,16 @@ class DenoisePage(Page):
         self._score()
 
     def _go_to_filters(self) -> None:
-        self.state.tunes_dictionary, self.state.step = True, "Filters"
+        self.state.denoising.tunes_dictionary, self.state.step = True, Step.FILTERS
 
     def _export(self) -> None:
         state = self.state
         if (document := state.document) and (
             path := self._results.ask_target("denoised", IMAGE_KINDS)
         ):
-            denoiser = Denoiser(document.image, state.denoising, earlier=state.denoiser)
+            denoiser = Denoiser(
+                document.image, state.denoising.settings, earlier=state.denoising.denoiser
+            )
             save_in_background(
                 state,
                 self.jobs,
@@ -171,17 +186,17 @@ class DenoisePage(Page):
             self.jobs.submit("reference", lambda _: read_image(path), done, label="Opening")
 
     def _score(self) -> None:
-        state, denoiser, pair = self.state, self.state.denoiser, self._reference
+        state, denoiser, pair = self.state, self.state.denoising.denoiser, self._reference
         if pair and not (state.document and pair[0] is state.document.image):
             pair = self._reference = None
         if self.panel_open != bool(pair):
             self.panel_open = bool(pair)
             self.panel_changed.emit()
-        if not (pair and denoiser and denoiser.image is pair[0] and state.step == self.title):
+        if not (pair and denoiser and denoiser.image is pair[0] and state.step is self.step):
             self.jobs.cancel("psnr")
             self._scored = None
             return
-        place = state.view.frame if state.view else 0, state.denoised_channel
+        place = state.canvas.view.frame if state.canvas.view else 0, state.denoising.channel
         if self._scored == (request := (denoiser, pair, place)):
             return
         self._scored = request

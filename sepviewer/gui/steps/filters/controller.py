@@ -85,9 +85,13 @@ class BankAnalysis(QObject):
 
     def show_score_by_rank(self, state: Workspace, bank: Bank) -> None:
         """Plot what rank buys: the segmentation's score, and its time."""
-        (images, strokes), truths, plot = state.painted, state.truths, self._panel.score_plot
-        separation = dataclasses.replace(state.settings.separation, rank=None)
-        settings = dataclasses.replace(state.settings, separation=separation)
+        (images, strokes), truths, plot = (
+            state.painting.painted,
+            state.segmentation.truths,
+            self._panel.score_plot,
+        )
+        separation = dataclasses.replace(state.segmentation.settings.separation, rank=None)
+        settings = dataclasses.replace(state.segmentation.settings, separation=separation)
         request = bank, settings, strokes, truths
         if self._curved.get("score") == request:
             return

@@ -66,8 +66,8 @@ class FilterInspector(QWidget):
         document, place = self._state.document, None
         if document:
             centre = document.point
-            if (view := self._state.view) and view.image is document.image and view.is_slice:
-                centre = [(span.start + span.stop) // 2 for span in self._state.visible]
+            if (view := self._state.canvas.view) and view.image is document.image and view.is_slice:
+                centre = [(span.start + span.stop) // 2 for span in self._state.canvas.visible]
             shown = [channel for channel, look in enumerate(document.displays) if look.visible] or [
                 0
             ]
@@ -79,7 +79,7 @@ class FilterInspector(QWidget):
     def dismiss(self) -> None:
         self._jobs.cancel("inspect")
         self.hide()
-        self.report = self._state.inspected_filter = None
+        self.report = self._state.canvas.inspected_filter = None
 
     def _show(self, report: FilterReport) -> None:
         self.report = report
@@ -101,6 +101,8 @@ class FilterInspector(QWidget):
     def _show_volume(self) -> None:
         if self.report and self.report.dense.ndim == 3 and self.volume.isChecked():
             image = as_volume(self.report.dense, self.report.title)
-            self._state.inspected_filter = Document(image, Strokes(image.label_shape), _LOOKS)
+            self._state.canvas.inspected_filter = Document(
+                image, Strokes(image.label_shape), _LOOKS
+            )
         else:
-            self._state.inspected_filter = None
+            self._state.canvas.inspected_filter = None

@@ -72,7 +72,9 @@ class LearnForm(QWidget):
             return
         documents = state.documents if self.source.value == "all" else [state.document]
         images = [document.image for document in documents]
-        visible = (slice(None), *state.visible[1:]) if self.source.value == "visible" else None
+        visible = (
+            (slice(None), *state.canvas.visible[1:]) if self.source.value == "visible" else None
+        )
         settings = LearnSettings(
             self.count.value() or None,
             self.taps.value() if self.taps.value() > self.taps.minimum() else None,

@@ -33,7 +33,7 @@ from sepviewer.gui.base.controls import (
     row,
 )
 from sepviewer.gui.base.jobs import Job, JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.steps.filters.bank_chooser import BankChooser
 from sepviewer.gui.steps.filters.bank_panel import BankPanel
 from sepviewer.gui.steps.filters.controller import BankAnalysis, curve_ranks
@@ -54,7 +54,7 @@ _FORMATS = {
 
 
 class FiltersPage(Page):
-    title = "Filters"
+    step, title = Step.FILTERS, "Filters"
     panel_share = 0.54
 
     def __init__(self, state: Workspace, jobs: JobRunner, alone: bool = False) -> None:
@@ -88,17 +88,25 @@ class FiltersPage(Page):
         self.learning.began.connect(self._begin_learning)
         self.learning.advanced.connect(self._show_step)
         self.learning.ended.connect(self._end_learning)
-        for signal in (state.events.step, state.events.document, state.events.settings):
+        for signal in (
+            state.events.step,
+            state.events.document,
+            state.segmentation.events.settings,
+        ):
             signal.connect(self._refresh)
-        for name in ("tunes_dictionary", "denoising", "learned_dictionary"):
-            state.events[name].connect(self._refresh)
+        for signal in (
+            state.denoising.events.tunes_dictionary,
+            state.denoising.events.settings,
+            state.denoising.events.dictionary,
+        ):
+            signal.connect(self._refresh)
         state.image_changed.connect(self._refresh)
 
     def _build_controls(self) -> None:
         self.about, self.outcome = label(), label(role="hint")
         self.purpose = Choice(
             {"The bank for segmenting": False, "The dictionary for denoising": True},
-            partial(setattr, self.state, "tunes_dictionary"),
+            partial(setattr, self.state.denoising, "tunes_dictionary"),
         )
         generators = {
             title: partial(self._generate, kind) for kind, (title, *_) in library.GENERATORS.items()
@@ -152,27 +160,39 @@ class FiltersPage(Page):
     @property
     def _steps(self) -> tuple[float, ...]:
         document = self.state.document
-        return feature_steps(document.image, self.state.settings) if document else (1.0, 1.0)
+        return (
+            feature_steps(document.image, self.state.segmentation.settings)
+            if document
+            else (1.0, 1.0)
+        )
 
     @property
     def bank(self) -> Bank:
         state = self.state
-        if state.tunes_dictionary:
-            return state.denoising.dictionary or state.learned_dictionary or dct_dictionary()
-        return state.settings.bank or library.builtin_bank(self._steps)
+        if state.denoising.tunes_dictionary:
+            return (
+                state.denoising.settings.dictionary
+                or state.denoising.dictionary
+                or dct_dictionary()
+            )
+        return state.segmentation.settings.bank or library.builtin_bank(self._steps)
 
     @property
     def _settings(self) -> SeparateSettings:
-        if self.state.tunes_dictionary:
-            return separation_of(self.bank, self.state.denoising)
-        return self.state.settings.separation
+        if self.state.denoising.tunes_dictionary:
+            return separation_of(self.bank, self.state.denoising.settings)
+        return self.state.segmentation.settings.separation
 
     def _refresh(self) -> None:
-        if self.state.step != self.title:
+        if self.state.step is not self.step:
             self._select(None)
             self.analysis.stop_score_by_rank()
             return
-        bank, settings, segments = self.bank, self._settings, not self.state.tunes_dictionary
+        bank, settings, segments = (
+            self.bank,
+            self._settings,
+            not self.state.denoising.tunes_dictionary,
+        )
         self.purpose.show_value(not segments)
         self.purpose.setEnabled(not self.jobs.active("learn"))
         for widget in (self.learning, self.advanced):
@@ -196,10 +216,12 @@ class FiltersPage(Page):
                 self.analysis.show_score_by_rank(self.state, bank)
 
     def _tune(self, **changes: Any) -> None:
-        if self.state.tunes_dictionary:
+        if self.state.denoising.tunes_dictionary:
             self.state.set_denoising(**changes)
         else:
-            self.state.configure(separation=dataclasses.replace(self._settings, **changes))
+            self.state.segmentation.configure(
+                separation=dataclasses.replace(self._settings, **changes)
+            )
 
     def _set_emphasis(self) -> None:
         weights = tuple(slider.value / 100 for slider in self.emphasis.values())
@@ -208,8 +230,8 @@ class FiltersPage(Page):
 
     def _use(self, bank: Bank | None) -> None:
         self._select(None)
-        if not self.state.tunes_dictionary:
-            self.state.configure(bank=bank, separation=SeparateSettings())
+        if not self.state.denoising.tunes_dictionary:
+            self.state.segmentation.configure(bank=bank, separation=SeparateSettings())
             return
         try:
             self.state.set_denoising(dictionary=bank, rank=None, sparsity=0.0)
@@ -250,13 +272,13 @@ class FiltersPage(Page):
     def _end_learning(self, bank: Bank | None) -> None:
         self.views.show_learning(False)
         if bank:
-            self.state.configure(bank=bank, separation=SeparateSettings())
+            self.state.segmentation.configure(bank=bank, separation=SeparateSettings())
         self._refresh()
 
     def _generate(self, kind: str) -> None:
         size = library.filter_size(13, self._steps) if len(self._steps) == 3 else None
         size = None if kind == "leung-malik" else size
-        size = self.bank.size if self.state.tunes_dictionary else size
+        size = self.bank.size if self.state.denoising.tunes_dictionary else size
         self.jobs.submit("bank", lambda _: library.generate_bank(kind, size), self._use)
 
     def _import(self) -> None:

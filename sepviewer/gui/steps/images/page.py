@@ -16,7 +16,7 @@ from sepviewer.gui.base import controls, dialogs
 from sepviewer.gui.base.controls import Choice, button, checkbox, column, form, label, row
 from sepviewer.gui.base.document import ChannelDisplay, Document
 from sepviewer.gui.base.jobs import JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.widgets.page import Page
 from sepviewer.images.files import axes_of, opened_from, with_axes, with_spacing
 from sepviewer.images.labels import carry_edits, carry_strokes
@@ -32,7 +32,7 @@ def _listed(image: Image) -> str:
 
 
 class ImagesPage(Page):
-    title = "Images"
+    step, title = Step.IMAGES, "Images"
 
     def __init__(self, state: Workspace, jobs: JobRunner, projects: Projects) -> None:
         super().__init__(state, jobs)

@@ -39,42 +39,58 @@ class LiveObjects(QObject):
         self._crops: tuple[Measurement, ObjectCrops | None] | None = None
         self._soon = QTimer(self, singleShot=True)
         self._soon.timeout.connect(self._update)
-        events = state.events
-        for signal in (events.step, events.document, events.measuring, events.sorting):
+        for signal in (
+            state.events.step,
+            state.events.document,
+            state.measuring.events.settings,
+            state.sorting.events.record,
+        ):
             signal.connect(self._outdate)
-        for signal in (state.result_changed, state.image_changed, state.objects_edited):
+        for signal in (
+            state.segmentation.result_changed,
+            state.image_changed,
+            state.objects_edited,
+        ):
             signal.connect(self._outdate)
-        for signal in (events.documents, events.training):
+        for signal in (state.events.documents, state.segmentation.events.training):
             signal.connect(self._outdate)
-        events.document.connect(self._on_document)
+        state.events.document.connect(self._on_document)
 
     def _on_document(self) -> None:
         """Drop the objects at once, so that no click meets another image's objects."""
         self._forget()
-        self._state.chosen_centre = None
+        self._state.measuring.chosen_centre = None
 
     def _outdate(self) -> None:
-        self._state.objects_pending = True
+        self._state.measuring.pending = True
         self._soon.start(0)
 
     def _update(self) -> None:
         state, document = self._state, self._state.document
         mask = document and (document.image if document.is_mask else document.result)
-        if not document or not mask or (state.training and not document.is_mask):
+        if not document or not mask or (state.segmentation.training and not document.is_mask):
             self._forget()
             small = document and math.prod(document.image.label_shape) <= _MOST_UNASKED_VOXELS
-            ready = state.shows_objects and state.model and not state.training
+            ready = (
+                state.shows_objects and state.segmentation.model and not state.segmentation.training
+            )
             if small and ready and not self._jobs.active("segment"):
                 self._results.segment_everything()
             return
-        wanted = mask, document.image, document.mask_kind, state.measuring, document.corrections
+        wanted = (
+            mask,
+            document.image,
+            document.mask_kind,
+            state.measuring.settings,
+            document.corrections,
+        )
         if wanted != self._measured:
             if not state.shows_objects:
                 self._forget()
                 return
             if (
-                state.measurement
-                and state.measurement.image.label_shape != document.image.label_shape
+                state.measuring.measurement
+                and state.measuring.measurement.image.label_shape != document.image.label_shape
             ):
                 self._forget()
             self._measured = wanted
@@ -86,7 +102,7 @@ class LiveObjects(QObject):
         for key in ("measure", "sort"):
             self._jobs.cancel(key)
         self._measured = self._sorted = self._plain = self._mask = self._crops = None
-        self._state.show_objects(None, None)
+        self._state.measuring.show(None, None)
 
     def _measure(self, document: Document) -> None:
         state, image = self._state, document.image
@@ -95,8 +111,12 @@ class LiveObjects(QObject):
             if document.is_mask
             else (document.result, image, None)
         )
-        settings, corrections, frame = state.measuring, document.corrections, document.frame
-        self._plain, state.objects_pending = None, True
+        settings, corrections, frame = (
+            state.measuring.settings,
+            document.corrections,
+            document.frame,
+        )
+        self._plain, state.measuring.pending = None, True
         self._jobs.cancel("sort")
 
         def work(job: Job) -> Measurement:
@@ -111,7 +131,7 @@ class LiveObjects(QObject):
             return measurement.with_tables()
 
         def preview(objects: FrameObjects) -> None:
-            state.preview_objects = objects
+            state.measuring.preview = objects
 
         def done(measurement: Measurement) -> None:
             self._plain = measurement
@@ -124,15 +144,15 @@ class LiveObjects(QObject):
     def _sort(self, document: Document, measurement: Measurement) -> None:
         state, own = self._state, document.examples
         others = [e for other in state.documents if other is not document for e in other.examples]
-        record = state.sorting.including(others)
-        wanted = measurement, state.sorting, others, own
+        record = state.sorting.record.including(others)
+        wanted = measurement, state.sorting.record, others, own
         if wanted == self._sorted:
-            state.objects_pending = bool(self._jobs.active("sort"))
+            state.measuring.pending = bool(self._jobs.active("sort"))
             return
         self._sorted = wanted
         if not record.including(own).can_sort:
             self._jobs.cancel("sort")
-            state.show_objects(measurement, None)
+            state.measuring.show(measurement, None)
             return
 
         def work(job: Job) -> tuple[tuple[Example, ...], Measurement, Sorter]:
@@ -145,7 +165,7 @@ class LiveObjects(QObject):
             if document.examples == own:
                 document.examples = answer[0]
                 self._sorted = (*wanted[:3], answer[0])
-                state.show_objects(*answer[1:])
+                state.measuring.show(*answer[1:])
 
         def failed(error: Exception) -> None:
             self._fail(error, measurement)
@@ -165,7 +185,7 @@ class LiveObjects(QObject):
 
     def _fail(self, error: Exception, measurement: Measurement | None = None) -> None:
         stopped = isinstance(error, Cancelled)
-        self._state.show_objects(
+        self._state.measuring.show(
             measurement, None, "Stopped. Change a setting to go on." if stopped else str(error)
         )
         if not isinstance(error, SepviewerError | Cancelled):

@@ -11,7 +11,7 @@ from sepviewer.data.image import PixelClass
 from sepviewer.data.object_classes import Example
 from sepviewer.gui.base.document import Overlay, Selection
 from sepviewer.gui.base.jobs import Job, JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.images.brush import MARK
 from sepviewer.images.view import View
 from sepviewer.measuring import overlay as views
@@ -30,8 +30,15 @@ class ObjectOverlay(QObject):
         super().__init__(parent)
         self._state, self._jobs = state, jobs
         self._numbers: tuple[object, Array] | None = None
-        for name in ("step", "view", "preview_objects", "measurement", "selection", "sholl_centre"):
-            state.events[name].connect(self._render)
+        for signal in (
+            state.events.step,
+            state.canvas.events.view,
+            state.measuring.events.preview,
+            state.measuring.events.measurement,
+            state.measuring.events.selection,
+            state.measuring.events.sholl_centre,
+        ):
+            signal.connect(self._render)
         state.objects_edited.connect(self._render)
 
     def _render(self) -> None:
@@ -40,7 +47,7 @@ class ObjectOverlay(QObject):
             return
         if (scene := _scene_of(state)) is None:
             self._jobs.cancel("overlay")
-            state.overlay = None
+            state.canvas.overlay = None
             return
 
         def work(job: Job) -> Overlay:
@@ -50,7 +57,9 @@ class ObjectOverlay(QObject):
                 self._numbers = key, views.object_picture(*key, job.progress)
             return scene.overlay(self._numbers[1])
 
-        self._jobs.submit("overlay", work, lambda overlay: setattr(state, "overlay", overlay))
+        self._jobs.submit(
+            "overlay", work, lambda overlay: setattr(state.canvas, "overlay", overlay)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +119,10 @@ class _Scene:
 
 def _scene_of(state: Workspace) -> _Scene | None:
     view, document, measurement, objects = (
-        state.view,
+        state.canvas.view,
         state.document,
-        state.measurement,
-        state.preview_objects,
+        state.measuring.measurement,
+        state.measuring.preview,
     )
     if not (view and document and view.image is document.image):
         return None
@@ -123,8 +132,13 @@ def _scene_of(state: Workspace) -> _Scene | None:
         objects = measurement.points[view.frame].objects
     else:
         return None
-    object_classes = state.sorting.classes * (state.step == "Objects")
-    marked = document.examples, document.corrections.region, state.selection, state.sholl_centre
+    object_classes = state.sorting.record.classes * (state.step is Step.OBJECTS)
+    marked = (
+        document.examples,
+        document.corrections.region,
+        state.measuring.selection,
+        state.measuring.sholl_centre,
+    )
     return (
         _Scene(view, objects, measurement, object_classes, *marked)
         if objects.shape == view.image.volume_shape

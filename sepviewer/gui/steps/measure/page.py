@@ -26,7 +26,8 @@ from sepviewer.gui.base.controls import (
 )
 from sepviewer.gui.base.document import ObjectTool
 from sepviewer.gui.base.jobs import JobRunner
-from sepviewer.gui.base.workspace import MOST_BRUSH, Workspace
+from sepviewer.gui.base.state.canvas import MOST_BRUSH
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.steps.measure.panel import MeasurePanel
 from sepviewer.gui.widgets.mask_source import MaskSource
 from sepviewer.gui.widgets.page import Page
@@ -50,7 +51,7 @@ _TOOLS = {
 
 
 class MeasurePage(Page):
-    title = "Measure"
+    step, title = Step.MEASURE, "Measure"
     panel_share = 0.38
 
     def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
@@ -58,7 +59,9 @@ class MeasurePage(Page):
         self.panel = self.results = MeasurePanel(state, jobs)
         self.source, self.totals = MaskSource(state, jobs, results), label()
         self._ask_target = results.ask_target
-        self.which = Choice({}, partial(setattr, state, "measured_class"), "The class to clean up")
+        self.which = Choice(
+            {}, partial(setattr, state.measuring, "measured_class"), "The class to clean up"
+        )
         self.smallest = _size_box(
             partial(self._set_for_class, "smallest"), "Leave out smaller objects"
         )
@@ -79,11 +82,15 @@ class MeasurePage(Page):
         for widget in self.tools.values():
             widget.setCheckable(True)
         self.brush_size = NumberSlider(1, MOST_BRUSH, " px", "Keys [ and ]")
-        self.brush_size.moved.connect(partial(setattr, state, "brush_size"))
-        self.whole = button("Whole image", lambda: state.correct(region=()), "Forget the region")
+        self.brush_size.moved.connect(partial(setattr, state.canvas, "brush_size"))
+        self.whole = button(
+            "Whole image", lambda: state.measuring.correct(region=()), "Forget the region"
+        )
         self.undo = button("Undo", state.undo)
         self.clear = button(
-            "Clear corrections", lambda: state.correct(painted=None, deleted=()), "Of this image"
+            "Clear corrections",
+            lambda: state.measuring.correct(painted=None, deleted=()),
+            "Of this image",
         )
         self.export = menu_button(
             "Export",
@@ -125,13 +132,13 @@ class MeasurePage(Page):
             row(self.undo, self.clear),
             self.export,
         )
-        for signal in (state.events, state.objects_edited, state.image_changed):
+        for signal in (state.changed, state.objects_edited, state.image_changed):
             signal.connect(self._refresh, max_args=0)
-        state.events.measurement.connect(self._show_found)
+        state.measuring.events.measurement.connect(self._show_found)
         self._refresh()
 
     def _set(self, **changes: Any) -> None:
-        state, settings = self.state, self.state.measuring
+        state, settings = self.state, self.state.measuring.settings
         if state.document and changes.keys() & {"smallest", "shortest_spur"}:
             settings, changes["size_unit"] = (
                 self._shown(),
@@ -139,11 +146,11 @@ class MeasurePage(Page):
             )
             if changes["size_unit"] != settings.size_unit:  # the others were in another unit
                 changes = {"smallest": 0.0, "shortest_spur": 0.0, **changes}
-        state.measuring = dataclasses.replace(settings, **changes)
+        state.measuring.settings = dataclasses.replace(settings, **changes)
 
     def _shown(self) -> MeasureSettings:
         """Return the settings in the open image's units, where they can be converted."""
-        document, settings = self.state.document, self.state.measuring
+        document, settings = self.state.document, self.state.measuring.settings
         if document and settings.fits(scale := Calibration.of(document.image)):
             return settings.for_scale(scale, document.image.name)
         return settings
@@ -151,31 +158,36 @@ class MeasurePage(Page):
     def _set_for_class(self, name: str, value: float) -> None:
         state, each = self.state, getattr(self._shown(), name)
         self._set(
-            **{name: {**(each if isinstance(each, dict) else {}), state.measured_class: value}}
+            **{
+                name: {
+                    **(each if isinstance(each, dict) else {}),
+                    state.measuring.measured_class: value,
+                }
+            }
         )
 
     def _choose(self, tool: ObjectTool) -> None:
-        self.state.object_tool = tool
+        self.state.measuring.tool = tool
         self._refresh()
 
     def _show_found(self) -> None:
-        if measurement := self.state.measurement:
+        if measurement := self.state.measuring.measurement:
             classes = {group.name: group.number for group in measurement.points[0].objects.classes}
             self.which.set_options(classes)
-            self.which.show_value(self.state.measured_class)
-            self.state.measured_class = self.which.value
+            self.which.show_value(self.state.measuring.measured_class)
+            self.state.measuring.measured_class = self.which.value
         show_text(
             self.totals, " ".join([_totals(measurement), *measurement.notes]) if measurement else ""
         )
 
     def _refresh(self) -> None:
         state, document, settings = self.state, self.state.document, self._shown()
-        if state.step != self.title:
+        if state.step is not self.step:
             return
         scale = Calibration.of(document.image) if document else Calibration((1, 1, 1), "px", True)
         units = (settings.size_unit if settings.has_sizes else None) or scale.size_unit
         for box, size, unit in (
-            (self.smallest, settings.of_class("smallest", state.measured_class), units),
+            (self.smallest, settings.of_class("smallest", state.measuring.measured_class), units),
             (self.spur, settings.shortest_spur, units[:2]),
         ):
             if (box.value(), box.suffix()) != (size, f" {format_unit(unit)}"):
@@ -183,26 +195,28 @@ class MeasurePage(Page):
                     box.setSuffix(f" {format_unit(unit)}")
                     box.setValue(size)
         for name, switch in self.switches.items():
-            switch.setChecked(bool(settings.of_class(name, state.measured_class)))
+            switch.setChecked(bool(settings.of_class(name, state.measuring.measured_class)))
         self.networks.setChecked(settings.networks)
         self.spur.setEnabled(settings.networks)
         for tool, widget in self.tools.items():
-            widget.setChecked(tool is state.object_tool)
-            widget.setEnabled(bool(state.measurement))
+            widget.setChecked(tool is state.measuring.tool)
+            widget.setEnabled(bool(state.measuring.measurement))
         self._class_row.setVisible(self.which.count() > 1)
-        self._brush_row.setVisible(state.object_tool.brushes)
-        self.brush_size.show_value(state.brush_size)
+        self._brush_row.setVisible(state.measuring.tool.brushes)
+        self.brush_size.show_value(state.canvas.brush_size)
         self.whole.setEnabled(bool(document and document.corrections.region))
         self.clear.setEnabled(
             bool(document and dataclasses.replace(document.corrections, region=()))
         )
-        self.undo.setEnabled(state.can_undo)
-        self.export.setEnabled(bool(state.measurement) and not state.objects_pending)
+        self.undo.setEnabled(state.history.can_undo)
+        self.export.setEnabled(bool(state.measuring.measurement) and not state.measuring.pending)
 
     def _export(
         self, what: str, kinds: dict[str, str], write: Callable[[Measurement, Path], object]
     ) -> None:
-        if (measurement := self.state.measurement) and (path := self._ask_target(what, kinds)):
+        if (measurement := self.state.measuring.measurement) and (
+            path := self._ask_target(what, kinds)
+        ):
             save_in_background(self.state, self.jobs, path, lambda _: write(measurement, path))
 
     def _export_swc(self) -> None:
@@ -215,7 +229,7 @@ class MeasurePage(Page):
 
     def _export_tables(self) -> None:
         kinds = {".xlsx": "Excel workbook", ".csv": "A CSV for each table"}
-        if not (measurement := self.state.measurement) or not (
+        if not (measurement := self.state.measuring.measurement) or not (
             path := self._ask_target("measurements", kinds)
         ):
             return

@@ -30,7 +30,7 @@ class MeasurePanel(QSplitter):
         self.sholl = Plot(state, jobs, "Distance", "Crossings", {"Crossings": "second"})
         self.centre = button(
             "Choose the centre",
-            lambda: setattr(state, "object_tool", ObjectTool.CENTRE),
+            lambda: setattr(state.measuring, "tool", ObjectTool.CENTRE),
             "Then click it in the image. At first it is the thickest place of the longest network.",
         )
         self.centre.setCheckable(True)
@@ -48,15 +48,15 @@ class MeasurePanel(QSplitter):
         self.branches.picked.connect(self._on_branch)
         self.tables.currentChanged.connect(self._list_quantities)
         self.plots.currentChanged.connect(self._show_sholl)
-        state.events.measurement.connect(self._refresh)
-        state.events.selection.connect(self._show_selection)
-        state.events.object_tool.connect(self._show_tool)
-        for name in ("chosen_centre", "view"):
-            state.events[name].connect(self._show_sholl)
+        state.measuring.events.measurement.connect(self._refresh)
+        state.measuring.events.selection.connect(self._show_selection)
+        state.measuring.events.tool.connect(self._show_tool)
+        for signal in (state.measuring.events.chosen_centre, state.canvas.events.view):
+            signal.connect(self._show_sholl)
         self._asked: object = None
 
     def _refresh(self) -> None:
-        measurement = self._state.measurement
+        measurement = self._state.measuring.measurement
         hidden = set() if measurement and len(measurement.points) > 1 else {"time_point"}
         hidden |= set() if measurement and len(measurement.points[0].tables) > 1 else {"class"}
         for name in ("objects", "branches", "summary"):
@@ -66,16 +66,16 @@ class MeasurePanel(QSplitter):
         self._show_sholl()
 
     def _show_tool(self) -> None:
-        self.centre.setChecked(self._state.object_tool is ObjectTool.CENTRE)
+        self.centre.setChecked(self._state.measuring.tool is ObjectTool.CENTRE)
 
     def _show_selection(self) -> None:
-        selection = self._state.selection
+        selection = self._state.measuring.selection
         self.objects.select(selection.row if selection else None)
         if not selection or selection.branch is None:
             self.branches.select(None)
 
     def _on_branch(self, row: int) -> None:
-        if measurement := self._state.measurement:
+        if measurement := self._state.measuring.measurement:
             frame, number, branch = (
                 int(measurement.branches[n].iloc[row]) for n in ("time_point", "object", "branch")
             )
@@ -83,7 +83,7 @@ class MeasurePanel(QSplitter):
 
     @property
     def _frame(self) -> Any:
-        measurement = self._state.measurement
+        measurement = self._state.measuring.measurement
         return measurement and (
             measurement.branches
             if self.tables.currentWidget() is self.branches
@@ -115,9 +115,9 @@ class MeasurePanel(QSplitter):
     def _show_sholl(self) -> None:
         state = self._state
         measurement, chosen, frame = (
-            state.measurement,
-            state.chosen_centre,
-            state.view.frame if state.view else 0,
+            state.measuring.measurement,
+            state.measuring.chosen_centre,
+            state.canvas.view.frame if state.canvas.view else 0,
         )
         wanted = measurement if self.plots.currentIndex() else None, chosen, frame
         if wanted == self._asked:
@@ -125,7 +125,7 @@ class MeasurePanel(QSplitter):
         self._asked = wanted
         self._jobs.cancel("sholl")
         self.sholl.clear_curves()
-        state.sholl_centre = None
+        state.measuring.sholl_centre = None
         if not (measurement and wanted[0] and frame < len(measurement.points)):
             return
 
@@ -140,7 +140,7 @@ class MeasurePanel(QSplitter):
             )
 
         def done(answer: tuple[Any, Any]) -> None:
-            state.sholl_centre = tuple(answer[0].tolist())
+            state.measuring.sholl_centre = tuple(answer[0].tolist())
             self.sholl.rename(f"Distance, {format_unit(measurement.scale.unit)}")
             self.sholl.show_curve("Crossings", *answer[1].to_numpy().T)
 

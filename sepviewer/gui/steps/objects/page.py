@@ -11,7 +11,7 @@ from sepviewer.gui.actions.saving import save_in_background
 from sepviewer.gui.base import dialogs
 from sepviewer.gui.base.controls import Fold, NumberSlider, button, form, label, row
 from sepviewer.gui.base.jobs import Job, JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.steps.objects.panel import SorterPanel
 from sepviewer.gui.widgets.class_list import ClassList
 from sepviewer.gui.widgets.mask_source import MaskSource
@@ -30,38 +30,38 @@ class _ObjectClasses:
 
     def __init__(self, state: Workspace) -> None:
         self._state = state
-        self.changes = (state.events.sorting, state.events.selected_object_class)
+        self.changes = (state.sorting.events.record, state.sorting.events.selected_class)
 
     @property
     def classes(self) -> tuple[PixelClass, ...]:
-        return self._state.sorting.classes
+        return self._state.sorting.record.classes
 
     @property
     def selected(self) -> int:
-        return self._state.selected_object_class
+        return self._state.sorting.selected_class
 
     def select(self, number: int) -> None:
-        self._state.selected_object_class = number
+        self._state.sorting.selected_class = number
 
     def add(self) -> None:
         classes = _with_names(self.classes, [""])
-        self._state.set_sorting(classes=classes)
+        self._state.sorting.configure(classes=classes)
         self.select(classes[-1].number)
 
     def change(self, entry: PixelClass) -> None:
         if any(other.name == entry.name and other.number != entry.number for other in self.classes):
             self._state.announced.emit(f"There is a class “{entry.name}” already.")
         else:
-            self._state.set_sorting(
+            self._state.sorting.configure(
                 classes=tuple(entry if c.number == entry.number else c for c in self.classes)
             )
 
     def remove(self) -> None:
-        self._state.remove_object_class(self.selected)
+        self._state.sorting.remove_class(self.selected)
 
 
 class ObjectsPage(Page):
-    title = "Objects"
+    step, title = Step.OBJECTS, "Objects"
     panel_share = 0.38
 
     def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
@@ -81,7 +81,7 @@ class ObjectsPage(Page):
         self.sparsity = NumberSlider(
             1, 100, " %", "SDTDL's sparsity σ: the share of a code that is kept"
         )
-        self.sparsity.moved.connect(lambda percent: state.set_sorting(sparsity=percent / 100))
+        self.sparsity.moved.connect(lambda percent: state.sorting.configure(sparsity=percent / 100))
         self.arrange(
             self.source,
             label(
@@ -96,22 +96,26 @@ class ObjectsPage(Page):
             self.save,
             Fold("Advanced", form({"Detail kept": self.sparsity})),
         )
-        state.example_toggled.connect(self._toggle)
-        for signal in (state.events, state.objects_edited):
+        state.sorting.example_toggled.connect(self._toggle)
+        for signal in (state.changed, state.objects_edited):
             signal.connect(self._refresh, max_args=0)
 
     def _toggle(self, object_row: int) -> None:
-        state, document, measurement = self.state, self.state.document, self.state.measurement
+        state, document, measurement = (
+            self.state,
+            self.state.document,
+            self.state.measuring.measurement,
+        )
         if not (document and measurement):
             return
-        number = state.selected_object_class
+        number = state.sorting.selected_class
 
         def done(new: Example) -> None:
             rows = example_rows(measurement, document.examples)
             same = [e for e, at in zip(document.examples, rows, strict=True) if at == object_row]
             others = tuple(e for e in document.examples if e not in same)
             taken_back = any(example.number == number for example in same)
-            state.set_examples(document, others if taken_back else (*others, new))
+            state.sorting.set_examples(document, others if taken_back else (*others, new))
 
         self.jobs.submit(
             f"example {object_row}", lambda _: example_of(measurement, object_row, number), done
@@ -119,22 +123,22 @@ class ObjectsPage(Page):
 
     def _refresh(self) -> None:
         state = self.state
-        if state.step != self.title:
+        if state.step is not self.step:
             return
-        counts = Counter(example.number for example in state.all_examples.examples)
+        counts = Counter(example.number for example in state.sorting.all_examples.examples)
         listed = ", ".join(
-            f"{counts[entry.number]} of “{entry.name}”" for entry in state.sorting.classes
+            f"{counts[entry.number]} of “{entry.name}”" for entry in state.sorting.record.classes
         )
         after = (
             "The table in Measure has each object's class."
-            if state.sorter
+            if state.measuring.sorter
             else "Two classes need one each."
         )
         self.progress.setText(f"Examples: {listed}. {after}")
-        self.sparsity.show_value(round(100 * state.sorting.sparsity))
-        self.save.setEnabled(bool(state.sorter))
-        self.undo.setEnabled(state.can_undo)
-        self.redo.setEnabled(state.can_redo)
+        self.sparsity.show_value(round(100 * state.sorting.record.sparsity))
+        self.save.setEnabled(bool(state.measuring.sorter))
+        self.undo.setEnabled(state.history.can_undo)
+        self.redo.setEnabled(state.history.can_redo)
 
     def _from_folders(self) -> None:
         self._import(dialogs.choose_folder(self, "A folder with a folder of images for each class"))
@@ -150,9 +154,11 @@ class ObjectsPage(Page):
 
         def done(new: SorterRecord) -> None:
             state, names = self.state, {entry.number: entry.name for entry in new.classes}
-            used = {example.number for example in state.all_examples.examples}
+            used = {example.number for example in state.sorting.all_examples.examples}
             kept = [
-                c for c in state.sorting.classes if c.number in used or c != object_class(c.number)
+                c
+                for c in state.sorting.record.classes
+                if c.number in used or c != object_class(c.number)
             ]
             classes = _with_names(tuple(kept), list(names.values()))
             numbers = {entry.name: entry.number for entry in classes}
@@ -160,13 +166,15 @@ class ObjectsPage(Page):
                 Example(numbers[names[e.number]], e.portrait, None, e.pixel_class)
                 for e in new.examples
             )
-            state.set_sorting(classes=classes, examples=(*state.sorting.examples, *added))
+            state.sorting.configure(
+                classes=classes, examples=(*state.sorting.record.examples, *added)
+            )
 
         if path:
             self.jobs.submit("examples", work, done, label="Reading the examples")
 
     def _save(self) -> None:
-        sorter = self.state.sorter
+        sorter = self.state.measuring.sorter
         if sorter and (
             path := dialogs.choose_target(self, "Save the sorter", "objects", {SUFFIX: "Sorter"})
         ):

@@ -12,7 +12,7 @@ from sepviewer.data.arrays import Array
 from sepviewer.gui.base.controls import column, label, row
 from sepviewer.gui.base.document import Selection
 from sepviewer.gui.base.jobs import Job, JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.widgets.gallery import Gallery
 from sepviewer.gui.widgets.plots import Plot
 from sepviewer.measuring.result import Measurement
@@ -53,16 +53,18 @@ class SorterPanel(QTabWidget):
         self.setContentsMargins(6, 0, 0, 0)
         self.crops.itemClicked.connect(lambda item: state.go_to(Selection(item.data(_ROW))))
         self.crops.itemDoubleClicked.connect(
-            lambda item: state.example_toggled.emit(item.data(_ROW))
+            lambda item: state.sorting.example_toggled.emit(item.data(_ROW))
         )
-        self.accuracy.picked.connect(lambda percent: state.set_sorting(sparsity=percent / 100))
+        self.accuracy.picked.connect(
+            lambda percent: state.sorting.configure(sparsity=percent / 100)
+        )
         self.currentChanged.connect(self._refresh)
-        for name in ("measurement", "step"):
-            state.events[name].connect(self._refresh)
-        state.events.selected_object_class.connect(self._show_atoms)
+        for signal in (state.measuring.events.measurement, state.events.step):
+            signal.connect(self._refresh)
+        state.sorting.events.selected_class.connect(self._show_atoms)
 
     def _refresh(self) -> None:
-        measurement, sorter = self._state.measurement, self._state.sorter
+        measurement, sorter = self._state.measuring.measurement, self._state.measuring.sorter
         self._jobs.cancel("sorter panel")
         # Their rows would be those of other objects by now.
         self.crops.clearContents()
@@ -70,7 +72,7 @@ class SorterPanel(QTabWidget):
         self.accuracy.clear_curves()
         self.verdict.setText("Checking…" if sorter else "Click examples of two classes first.")
         self._show_atoms()
-        if not (measurement and sorter and self._state.step == "Objects"):
+        if not (measurement and sorter and self._state.step is Step.OBJECTS):
             self.crops.setRowCount(0)
         elif self.currentIndex() == 0:
             self._jobs.submit(
@@ -97,7 +99,7 @@ class SorterPanel(QTabWidget):
                 self.crops.setItem(line, place, item)
 
     def _show_atoms(self) -> None:
-        sorter, number = self._state.sorter, self._state.selected_object_class
+        sorter, number = self._state.measuring.sorter, self._state.sorting.selected_class
         numbers = [entry.number for entry in sorter.classes] if sorter else []
         self._jobs.cancel("atoms")
         self.atoms.image.setVisible(number in numbers)

@@ -8,7 +8,7 @@ from sepviewer.data.arrays import Array
 from sepviewer.data.errors import Cancelled, SepviewerError
 from sepviewer.gui.base.document import Overlay
 from sepviewer.gui.base.jobs import Job, JobRunner
-from sepviewer.gui.base.workspace import Workspace
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.segmentation.overlay import LiveOverlay, OverlaySpec, OverlayStyle, result_picture
 from sepviewer.segmentation.prediction import Predictor
 from sepviewer.segmentation.training import Trainer
@@ -23,20 +23,24 @@ class LiveSegmentation(QObject):
         # One edit can change both classes and strokes; the timer makes that one request.
         self._soon = QTimer(self, singleShot=True)
         self._soon.timeout.connect(self._train)
-        events = state.events
-        for signal in (state.strokes_changed, events.settings, events.classes, events.loaded_model):
+        for signal in (
+            state.painting.strokes_changed,
+            state.segmentation.events.settings,
+            state.painting.events.classes,
+            state.segmentation.events.loaded_model,
+        ):
             signal.connect(self._outdate)
-        events.refinement.connect(self._outdate)
-        for signal in (state.result_changed, events.view):
+        state.segmentation.events.refinement.connect(self._outdate)
+        for signal in (state.segmentation.result_changed, state.canvas.events.view):
             signal.connect(self._render)
-        for signal in (state.truth_changed, events.style):
+        for signal in (state.segmentation.truth_changed, state.canvas.events.style):
             signal.connect(self._render)
-        events.selected_class.connect(self._on_class)
-        events.step.connect(self._on_step)
+        state.painting.events.selected_class.connect(self._on_class)
+        state.events.step.connect(self._on_step)
         self._outdate()
 
     def _on_class(self) -> None:
-        if self._state.style is OverlayStyle.PROBABILITY:
+        if self._state.canvas.style is OverlayStyle.PROBABILITY:
             self._render()
 
     def _on_step(self) -> None:
@@ -44,68 +48,76 @@ class LiveSegmentation(QObject):
             self._render()
 
     def _outdate(self) -> None:
-        self._state.training = True
+        self._state.segmentation.training = True
         self._jobs.cancel("train")
         self._jobs.cancel("overlay")
         # While a slider of these steps moves, its pictures come first.
-        self._soon.start(300 if self._state.step in ("Filters", "Denoise") else 0)
+        self._soon.start(300 if self._state.step in (Step.FILTERS, Step.DENOISE) else 0)
 
     def _train(self) -> None:
         state = self._state
-        images, strokes = state.painted
+        images, strokes = state.painting.painted
         painted = {number for entry in strokes for number in entry.counts}
-        if (refinement := state.refinement) and refinement.in_use:
+        if (refinement := state.segmentation.refinement) and refinement.in_use:
             numbers = set(refinement.model.sensitivity)
-            if refinement.training_key == state.training_key and numbers <= {
-                c.number for c in state.classes
+            if refinement.training_key == state.segmentation.training_key and numbers <= {
+                c.number for c in state.painting.classes
             }:
-                state.adopt_model(refinement.model.with_classes(state.classes))
+                state.segmentation.adopt_model(
+                    refinement.model.with_classes(state.painting.classes)
+                )
                 return
-            state.refinement = dataclasses.replace(refinement, in_use=False)
+            state.segmentation.refinement = dataclasses.replace(refinement, in_use=False)
             state.announced.emit("The quick model is back, since the strokes or settings changed.")
         if not painted:
             self._trainer, self._tiles = Trainer(), None  # they hold on to closed images
         if len(painted) < 2:
-            if not painted and state.loaded_model:
-                state.adopt_model(state.loaded_model)
+            if not painted and state.segmentation.loaded_model:
+                state.segmentation.adopt_model(state.segmentation.loaded_model)
                 return
-            names = [entry.name for entry in state.classes if entry.number not in painted]
+            names = [entry.name for entry in state.painting.classes if entry.number not in painted]
             wanted = " and on ".join(f"“{name}”" for name in names[: 2 - len(painted)])
             advice = f"Paint a few strokes on {wanted}." if names else "Add a second class."
-            state.adopt_model(None, advice)
+            state.segmentation.adopt_model(None, advice)
             return
-        settings = dataclasses.replace(state.settings, classes=state.classes)
+        settings = dataclasses.replace(state.segmentation.settings, classes=state.painting.classes)
 
         def failed(error: Exception) -> None:
             stopped = isinstance(error, Cancelled)
-            state.adopt_model(None, "Stopped. Paint a stroke to go on." if stopped else str(error))
+            state.segmentation.adopt_model(
+                None, "Stopped. Paint a stroke to go on." if stopped else str(error)
+            )
             self._report(error)
 
         self._jobs.submit(
             "train",
             lambda job: self._trainer.fit(images, strokes, settings, progress=job.progress),
-            state.adopt_model,
+            state.segmentation.adopt_model,
             label="Learning from the strokes",
             failed=failed,
         )
 
     def _render(self) -> None:
         state = self._state
-        view, document, visible = state.view, state.document, state.visible
-        model = state.applied_model
+        view, document, visible = state.canvas.view, state.document, state.canvas.visible
+        model = state.segmentation.applied_model
         if state.shows_objects:
             self._handed_over = True
             return
         if self._handed_over:
-            self._handed_over, state.overlay = False, None
-        state.refusal = None
+            self._handed_over, state.canvas.overlay = False, None
+        state.segmentation.refusal = None
         if not (view and model and document and view.image is document.image):
             self._jobs.cancel("overlay")
-            state.overlay = None
+            state.canvas.overlay = None
             return
-        look = OverlaySpec(model.record, state.style, state.selected_class, document.truth)
+        look = OverlaySpec(
+            model.record, state.canvas.style, state.painting.selected_class, document.truth
+        )
         result = (
-            document.result if state.style in (OverlayStyle.FILLED, OverlayStyle.OUTLINED) else None
+            document.result
+            if state.canvas.style in (OverlayStyle.FILLED, OverlayStyle.OUTLINED)
+            else None
         )
         # A new sensitivity makes a new model, but one with the same head and the same scores.
         identity = (
@@ -130,17 +142,17 @@ class LiveSegmentation(QObject):
             return "The live overlay covers this view's middle. Zoom in, or segment everything."
 
         def show(picture: Array) -> None:
-            state.overlay = Overlay(view, picture, look.style)
+            state.canvas.overlay = Overlay(view, picture, look.style)
 
         def failed(error: Exception) -> None:
             if not isinstance(error, Cancelled):
-                state.overlay, state.advice = None, str(error)
+                state.canvas.overlay, state.segmentation.advice = None, str(error)
                 self._report(error)
 
         self._jobs.submit(
             "overlay",
             work,
-            lambda advice: setattr(state, "advice", advice),
+            lambda advice: setattr(state.segmentation, "advice", advice),
             label="Updating the overlay",
             preview=show,
             failed=failed,
@@ -148,6 +160,6 @@ class LiveSegmentation(QObject):
 
     def _report(self, error: Exception) -> None:
         """Show a refusal as advice in the page; a dialog after every stroke would be a pest."""
-        self._state.refusal = type(error)
+        self._state.segmentation.refusal = type(error)
         if not isinstance(error, SepviewerError | Cancelled):
             self._jobs.failed.emit(error)

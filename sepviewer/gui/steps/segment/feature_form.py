@@ -1,5 +1,6 @@
 """The controls for what the model looks at, each with its automatic value on show."""
 
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QSignalBlocker
@@ -34,10 +35,14 @@ class FeatureForm(QWidget):
         self.size_box.setKeyboardTracking(False)
         self.size_box.setToolTip("How wide the structures are, from thin fibres to whole cells")
         self.size_box.valueChanged.connect(
-            lambda size: state.configure(structure_size=size or None)
+            lambda size: state.segmentation.configure(structure_size=size or None)
         )
+
+        def choose(name: str, value: object) -> None:
+            state.segmentation.configure(**{name: value})
+
         self.choices = {
-            name: Choice(options, lambda value, n=name: state.configure(**{n: value}), tip)  # type: ignore[misc]
+            name: Choice(options, partial(choose, name), tip)
             for name, options, tip in (
                 ("dimensions", {"Automatic": None, "2D": 2, "3D": 3}, "2D goes slice by slice."),
                 ("features", _FEATURES, "The last four are the thesis's pipelines."),
@@ -45,7 +50,7 @@ class FeatureForm(QWidget):
             )
         }
         self.switches = {
-            name: checkbox(text, lambda on, n=name: state.configure(**{n: on}), tip)  # type: ignore[misc]
+            name: checkbox(text, lambda on, n=name: state.segmentation.configure(**{n: on}), tip)  # type: ignore[misc]
             for name, text, tip in (
                 (
                     "same_scale",
@@ -75,7 +80,7 @@ class FeatureForm(QWidget):
         layout.addWidget(self.fold)
         for signal in (state.events.document, state.image_changed):
             signal.connect(self._list_channels)
-        for signal in (state.events.settings, state.events.model):
+        for signal in (state.segmentation.events.settings, state.segmentation.events.model):
             signal.connect(self._refresh)
         self._list_channels()
 
@@ -89,12 +94,16 @@ class FeatureForm(QWidget):
         self._refresh()
 
     def _toggle(self, channel: int | None) -> None:
-        chosen = set() if channel is None else set(self._state.settings.channels or ()) ^ {channel}
-        self._state.configure(channels=tuple(sorted(chosen)) or None)
+        chosen = (
+            set()
+            if channel is None
+            else set(self._state.segmentation.settings.channels or ()) ^ {channel}
+        )
+        self._state.segmentation.configure(channels=tuple(sorted(chosen)) or None)
         self._refresh()
 
     def _refresh(self) -> None:
-        state, settings = self._state, self._state.settings
+        state, settings = self._state, self._state.segmentation.settings
         chosen = settings.channels or ()
         for channel, action in enumerate(self._menu.actions(), -1):
             action.setChecked(channel in chosen or (channel < 0 and not chosen))
@@ -109,5 +118,8 @@ class FeatureForm(QWidget):
         for name, switch in self.switches.items():
             switch.setChecked(getattr(settings, name))
         show_text(
-            self._in_use, f"In use: {describe_features(state.model.record)}." if state.model else ""
+            self._in_use,
+            f"In use: {describe_features(state.segmentation.model.record)}."
+            if state.segmentation.model
+            else "",
         )

@@ -19,7 +19,8 @@ from sepviewer.gui.base.controls import (
 )
 from sepviewer.gui.base.document import Tool
 from sepviewer.gui.base.jobs import JobRunner
-from sepviewer.gui.base.workspace import MOST_BRUSH, Workspace
+from sepviewer.gui.base.state.canvas import MOST_BRUSH
+from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.steps.segment.feature_form import FeatureForm
 from sepviewer.gui.steps.segment.quality_panel import QualityPanel
 from sepviewer.gui.steps.segment.refine_panel import RefinePanel
@@ -40,7 +41,7 @@ _LOG_ODDS_A_STEP = 0.1
 
 
 class SegmentPage(Page):
-    title = "Segment"
+    step, title = Step.SEGMENT, "Segment"
     panel_share = 0.34
 
     def __init__(self, state: Workspace, jobs: JobRunner, results: ImportExport) -> None:
@@ -62,7 +63,7 @@ class SegmentPage(Page):
         self.undo, self.redo = button("Undo", state.undo), button("Redo", state.redo)
         self.overlay = Choice(
             {style.value: style for style in OverlayStyle},
-            partial(setattr, state, "style"),
+            partial(setattr, state.canvas, "style"),
             "Hold H to hide the overlay. Probability is that of the chosen class.",
         )
         self.opacity = NumberSlider(0, 100, " %", "How strongly the overlay covers the image")
@@ -81,12 +82,12 @@ class SegmentPage(Page):
         self.advice = label(role="advice")
         self.ignore = checkbox(
             "Ignore the voxel size",
-            state.set_ignore_voxel_size,
+            state.segmentation.set_ignore_voxel_size,
             "Take images pixel for pixel, without resampling to the model's voxel size.",
         )
         self.ignore_names = checkbox(
             "Ignore the channel names",
-            lambda on: state.configure(ignore_channel_names=on),
+            lambda on: state.segmentation.configure(ignore_channel_names=on),
             "Take every image's channels in their order, whatever they are called.",
         )
         self.segment = button("Segment everything", results.segment_everything, role="main")
@@ -109,13 +110,15 @@ class SegmentPage(Page):
             self.ignore_names,
             self.features,
         )
-        self.brush_size.moved.connect(partial(setattr, state, "brush_size"))
-        self.opacity.moved.connect(lambda percent: setattr(state, "opacity", percent / 100))
+        self.brush_size.moved.connect(partial(setattr, state.canvas, "brush_size"))
+        self.opacity.moved.connect(lambda percent: setattr(state.canvas, "opacity", percent / 100))
         self.sensitivity.moved.connect(
-            lambda steps: state.set_sensitivity(state.selected_class, steps * _LOG_ODDS_A_STEP)
+            lambda steps: state.segmentation.set_sensitivity(
+                state.painting.selected_class, steps * _LOG_ODDS_A_STEP
+            )
         )
-        state.truth_changed.connect(lambda: self._open(self.quality))
-        for signal in (state.events, state.strokes_changed):
+        state.segmentation.truth_changed.connect(lambda: self._open(self.quality))
+        for signal in (state.changed, state.painting.strokes_changed):
             signal.connect(self._refresh, max_args=0)
         self._refresh()
 
@@ -140,7 +143,7 @@ class SegmentPage(Page):
                 label="Looking for the least certain place",
             )
 
-        state.with_model(start)
+        state.segmentation.with_model(start)
 
     def _toggle(self, panel: QWidget) -> None:
         self._open(None if self.panel_open and self._panels.currentWidget() is panel else panel)
@@ -153,26 +156,32 @@ class SegmentPage(Page):
         self.panel_changed.emit()
 
     def _choose(self, tool: Tool) -> None:
-        self.state.tool = tool
+        self.state.painting.tool = tool
         self._refresh()
 
     def _refresh(self) -> None:
-        state, model = self.state, self.state.model
+        state, model = self.state, self.state.segmentation.model
         for tool, widget in self.tools.items():
-            widget.setChecked(tool is state.tool)
-        self.brush_size.show_value(state.brush_size)
-        self.overlay.show_value(state.style)
-        self.opacity.show_value(round(100 * state.opacity))
-        steps = state.sensitivity.get(state.selected_class, 0) / _LOG_ODDS_A_STEP
+            widget.setChecked(tool is state.painting.tool)
+        self.brush_size.show_value(state.canvas.brush_size)
+        self.overlay.show_value(state.canvas.style)
+        self.opacity.show_value(round(100 * state.canvas.opacity))
+        steps = (
+            state.segmentation.sensitivity.get(state.painting.selected_class, 0) / _LOG_ODDS_A_STEP
+        )
         self.sensitivity.show_value(round(steps))
-        self.sensitivity.setEnabled(bool(model and state.selected_class in model.sensitivity))
-        self.undo.setEnabled(state.can_undo)
-        self.redo.setEnabled(state.can_redo)
+        self.sensitivity.setEnabled(
+            bool(model and state.painting.selected_class in model.sensitivity)
+        )
+        self.undo.setEnabled(state.history.can_undo)
+        self.redo.setEnabled(state.history.can_redo)
         show_text(self.advice, self._advice())
-        self.ignore.setVisible(state.refusal is VoxelSizeError or state.ignore_voxel_size)
-        self.ignore.setChecked(state.ignore_voxel_size)
-        by_position = state.settings.ignore_channel_names
-        self.ignore_names.setVisible(state.refusal is ChannelNamesError or by_position)
+        self.ignore.setVisible(
+            state.segmentation.refusal is VoxelSizeError or state.segmentation.ignore_voxel_size
+        )
+        self.ignore.setChecked(state.segmentation.ignore_voxel_size)
+        by_position = state.segmentation.settings.ignore_channel_names
+        self.ignore_names.setVisible(state.segmentation.refusal is ChannelNamesError or by_position)
         self.ignore_names.setChecked(by_position)
         for widget in (self.where, self.segment, self.export, self.save_model):
             widget.setEnabled(bool(model and state.document))
@@ -181,8 +190,8 @@ class SegmentPage(Page):
         state = self.state
         if state.document is None:
             return "Open an image first."
-        if state.style is OverlayStyle.ERRORS and not state.advice:
+        if state.canvas.style is OverlayStyle.ERRORS and not state.segmentation.advice:
             legend = "Cyan is missed, and magenta is marked wrongly."
             return legend if state.document.truth else "Errors need a truth mask: see Quality."
-        seen_through = state.view and not state.view.is_slice
-        return state.advice or "To paint, go back to slices." * bool(seen_through)
+        seen_through = state.canvas.view and not state.canvas.view.is_slice
+        return state.segmentation.advice or "To paint, go back to slices." * bool(seen_through)

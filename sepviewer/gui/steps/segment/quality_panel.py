@@ -54,7 +54,11 @@ class QualityPanel(QWidget):
         layout.setContentsMargins(8, 0, 0, 4)
         for widget in (side, self.roc, self.precision):
             layout.addWidget(widget)
-        for signal in (state.events.model, state.truth_changed, state.events.document):
+        for signal in (
+            state.segmentation.events.model,
+            state.segmentation.truth_changed,
+            state.events.document,
+        ):
             signal.connect(self.measure)
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -71,10 +75,10 @@ class QualityPanel(QWidget):
         self.field.setEnabled(bool(self._state.document and self._state.document.truth))
         if self.isVisible():
             self.source.setText("Paint some strokes first.")
-            self._state.with_model(self._start)
+            self._state.segmentation.with_model(self._start)
 
     def _start(self, model: Model) -> None:
-        state, truths = self._state, self._state.truths
+        state, truths = self._state, self._state.segmentation.truths
         if not self.isVisible():  # it was hidden while the model was being trained
             return
         if truths:
@@ -84,7 +88,12 @@ class QualityPanel(QWidget):
             self.source.setText(
                 "The quick model, on strokes held out in turn. Expect less on whole images."
             )
-            run = partial(cross_validate, *state.painted, state.settings, model.sensitivity)
+            run = partial(
+                cross_validate,
+                *state.painting.painted,
+                state.segmentation.settings,
+                model.sensitivity,
+            )
 
         def work(job: Job) -> Quality:
             return run(job.progress)

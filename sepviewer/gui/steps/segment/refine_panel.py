@@ -52,29 +52,31 @@ class RefinePanel(QWidget):
         layout.setContentsMargins(8, 0, 0, 4)
         for widget, share in ((side, 0), (self.errors, 3), (self._gallery, 2)):
             layout.addWidget(widget, share)
-        for name in ("model", "refinement"):
-            state.events[name].connect(self._refresh)
-        for signal in (state.strokes_changed, state.events.settings):
+        for signal in (state.segmentation.events.model, state.segmentation.events.refinement):
+            signal.connect(self._refresh)
+        for signal in (state.painting.strokes_changed, state.segmentation.events.settings):
             signal.connect(self._on_edit)
         self._refresh()
 
     def _on_edit(self) -> None:
-        if (job := self._jobs.active("refine")) and self._training_key != self._state.training_key:
+        if (
+            job := self._jobs.active("refine")
+        ) and self._training_key != self._state.segmentation.training_key:
             self._jobs.stop(job)
 
     def _toggle(self) -> None:
         if job := self._jobs.active("refine"):
             self._jobs.stop(job)
         else:
-            self._state.once_trained(self._begin)
+            self._state.segmentation.once_trained(self._begin)
 
     def _begin(self) -> None:
         state, seconds = self._state, self.time.value
-        if (model := state.model) is None:
+        if (model := state.segmentation.model) is None:
             return
         (images, strokes), self._training_key, self._checkpoints = (
-            state.painted,
-            state.training_key,
+            state.painting.painted,
+            state.segmentation.training_key,
             [],
         )
 
@@ -103,7 +105,7 @@ class RefinePanel(QWidget):
         )
         self.verdict.setText(self._verdict("so far"))
         if last.improved and not (known and known[0].best is last.best):
-            self._state.refinement = Refinement(last.best, self._training_key)
+            self._state.segmentation.refinement = Refinement(last.best, self._training_key)
 
     def _verdict(self, when: str) -> str:
         if not self._checkpoints or not (last := self._checkpoints[-1]).improved:
@@ -120,24 +122,30 @@ class RefinePanel(QWidget):
         self._refresh()
 
     def _use(self, refined: bool) -> None:
-        if refinement := self._state.refinement:
-            self._state.refinement = dataclasses.replace(
-                refinement, training_key=self._state.training_key, in_use=refined
+        if refinement := self._state.segmentation.refinement:
+            self._state.segmentation.refinement = dataclasses.replace(
+                refinement, training_key=self._state.segmentation.training_key, in_use=refined
             )
 
     def _refresh(self) -> None:
         state, running = self._state, bool(self._jobs.active("refine"))
         self.start.setText("Stop, and keep the best" if running else "Start")
-        self.start.setEnabled(running or bool(state.model))
+        self.start.setEnabled(running or bool(state.segmentation.model))
         self.time.setEnabled(not running)
-        self.which.setEnabled(bool(state.refinement))
-        loaded = bool(state.model and state.model.refined)
-        self.which.show_value(state.refinement.in_use if state.refinement else loaded)
+        self.which.setEnabled(bool(state.segmentation.refinement))
+        loaded = bool(state.segmentation.model and state.segmentation.model.refined)
+        self.which.show_value(
+            state.segmentation.refinement.in_use if state.segmentation.refinement else loaded
+        )
         self._show_filters()
 
     def _show_filters(self) -> None:
         state = self._state
-        model = state.refinement.model if state.refinement else state.model
+        model = (
+            state.segmentation.refinement.model
+            if state.segmentation.refinement
+            else state.segmentation.model
+        )
         layers = layer_filters(model) if model else []
         self._gallery.setVisible(bool(layers))
         if len(layers) != self.layer.count():

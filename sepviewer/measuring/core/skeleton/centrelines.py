@@ -116,7 +116,7 @@ def concatenate(parts: Sequence[Centrelines]) -> Centrelines:
         arrays = [getattr(part, name)[name == "bounds" :] for part in parts]
         if counted:
             shifts = np.cumsum([0, *(len(getattr(part, counted)) for part in parts)])
-            arrays = list(map(np.add, arrays, shifts, strict=True))
+            arrays = list(map(np.add, arrays, shifts[:-1], strict=True))
         return np.concatenate([np.zeros(blank or 0, kind), *arrays])
 
     return Centrelines(

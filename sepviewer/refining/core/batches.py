@@ -8,13 +8,14 @@ import numpy as np
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.features import Normalise
 from sepviewer.kernels.jit import kernel
-from sepviewer.segmentation.core.gains import IntensityJitter
+from sepviewer.segmentation.core.augmentation import IntensityJitter, NoiseJitter
 
 HELD_OUT = 255
 """In `TrainingTile.labels`: a pixel that is left out, for validation or for having no value."""
 
 _ON_STROKES = 0.5
-_TURNED, _SCALE, _NOISE = 0.6, 0.15, 1.2
+_TURNED, _SCALE = 0.6, 0.15
+_NOISE = NoiseJitter(times=1.2, floor=0.003)
 _EMPTY = 0.03  # the share of crops that show an empty field
 _PSEUDO_LABEL_WEIGHT = 4.0
 _FEW = 50
@@ -49,7 +50,7 @@ class BatchSampler:
     ) -> None:
         self._tiles, self._masks, self._directional = tiles, masks, directional
         self._rng, self._aspect = np.random.default_rng(seed), steps[-2] / steps[-1]
-        self._noise = _NOISE * np.array([entry.noise for entry in stage.levels], "f4") + 0.003
+        self._noise = [entry.noise for entry in stage.levels]
         self._jitter, self._least, self._background = (
             IntensityJitter.of(stage),
             stage.least_gain,
@@ -75,7 +76,7 @@ class BatchSampler:
             tile, centre = self._place(depth, side)
             # Dimmer things lie in the same noise as bright ones.
             lost = np.sqrt(1 - gains[index].clip(0, 1) ** 2)
-            added = self._noise * np.maximum(gains[index], lost) * max(0, rng.uniform(-1, 1))
+            added = _NOISE.draw(self._noise, rng) * np.maximum(gains[index], lost)
             light = np.array([gains[index], offsets[index], added], "f4")
             noise = self._white[rng.integers(2**15) :][: 2**15]
             arrays = tile.pixels, tile.labels, tile.pseudo_labels, crops, labelled, pseudo_labels

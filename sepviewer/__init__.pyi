@@ -1,0 +1,31 @@
+from .banks.cnn_compression import separate_convolutions as separate_convolutions
+from .banks.learning import learn_bank as learn_bank
+from .banks.library import generate_bank as generate_bank
+from .banks.library import read_bank as read_bank
+from .banks.library import write_bank as write_bank
+from .banks.separable import SeparableBank as SeparableBank
+from .banks.separation import separate as separate
+from .data.bank import FilterBank as FilterBank
+from .data.denoising import Denoise as Denoise
+from .data.errors import Cancelled as Cancelled
+from .data.errors import SepviewerError as SepviewerError
+from .data.image import Image as Image
+from .data.image import PixelClass as PixelClass
+from .denoising.denoiser import denoise as denoise
+from .denoising.denoiser import learn_dictionary as learn_dictionary
+from .execution.progress import Progress as Progress
+from .images.files import read_image as read_image
+from .images.files import write_image as write_image
+from .images.ilastik import read_ilastik_strokes as read_ilastik_strokes
+from .measuring.measure import measure as measure
+from .measuring.result import Measurement as Measurement
+from .object_classes.classifier import Sorter as Sorter
+from .object_classes.estimator import SDTDLClassifier as SDTDLClassifier
+from .object_classes.files import load_sorter as load_sorter
+from .refining.refine import refine as refine
+from .segmentation.evaluation import evaluate as evaluate
+from .segmentation.model import Model as Model
+from .segmentation.model import load_model as load_model
+from .segmentation.training import train as train
+
+__version__: str

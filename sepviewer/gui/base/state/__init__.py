@@ -1,0 +1,1 @@
+"""The state of each step. Setting a field emits `events.<field>`. Nothing here knows Qt."""
