@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import importlib.metadata
+import logging
 import platform
 import re
 import sys
@@ -16,6 +17,8 @@ from sepviewer.data.optional import import_torch
 from sepviewer.segmentation.core.engine import NUMBA, Engine
 from sepviewer.segmentation.core.features import Features
 
+_log = logging.getLogger(__name__)
+
 DEVICES = "auto, cpu, cuda, cuda:N, mps or torch-cpu"
 
 
@@ -26,7 +29,7 @@ def engine_for(device: str | None) -> Engine:
     The default is a GPU if torch finds one that passes a trial, and else the numba engine.
     """
     if device in (None, "auto"):
-        return next(filter(_passes_trial, map(engine_for, _gpus())), NUMBA)
+        return _automatic_engine()
     if device == "cpu":
         return NUMBA
     if not re.fullmatch(r"cuda(:\d+)?|mps|torch-cpu", str(device)):
@@ -38,6 +41,17 @@ def engine_for(device: str | None) -> Engine:
     from sepviewer.segmentation.core.torch_engine import TorchEngine
 
     return TorchEngine(str(device).removeprefix("torch-"))
+
+
+def _automatic_engine() -> Engine:
+    for name in _gpus():
+        try:
+            _trial(engine := engine_for(name))
+            return engine
+        except RuntimeError as error:
+            reason = str(error).strip().partition("\n")[0]
+            _log.warning("The GPU (%s) failed a trial, so the CPU is used: %s", name, reason)
+    return NUMBA
 
 
 def _gpus() -> list[str]:
@@ -56,19 +70,17 @@ def _gpus() -> list[str]:
     return ["cuda"] if torch.cuda.is_available() else ["mps"] * torch.backends.mps.is_available()
 
 
-def _passes_trial(engine: Engine) -> bool:
-    """Return whether a device computes what the CPU does.
+def _trial(engine: Engine) -> None:
+    """Raise RuntimeError unless a device computes what the CPU does.
 
     A card that torch was not built for is found, but fails at its first sum.
     """
     block, tables = np.random.default_rng(0).random((10, 22, 22), np.float32), []
-    try:
-        for each in (NUMBA, engine):
-            with each.working():
-                features = Features([Invariants((1.0,), (1.0, 1.0, 1.0))], 1, each)
-                sources = features.prepare([each.upload(block)])
-                table = features.fill(sources, whole((4, 16, 16)), features.new_table(1024))
-                tables.append(each.download(table[:, :1024]))
-    except RuntimeError:
-        return False
-    return bool(np.allclose(tables[0], tables[1], atol=1e-4))
+    for each in (NUMBA, engine):
+        with each.working():
+            features = Features([Invariants((1.0,), (1.0, 1.0, 1.0))], 1, each)
+            sources = features.prepare([each.upload(block)])
+            table = features.fill(sources, whole((4, 16, 16)), features.new_table(1024))
+            tables.append(each.download(table[:, :1024]))
+    if not np.allclose(tables[0], tables[1], atol=1e-4):
+        raise RuntimeError("its results differ from the CPU's")

@@ -6,6 +6,7 @@ round those to TF32 unless asked.
 
 import contextlib
 import functools
+import queue
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from sepviewer.segmentation.core import pointwise
 from sepviewer.segmentation.core.engine import Engine
 
 _BLOCK = 128
+_STREAMS = 3  # one tile computes while the others transfer
 
 
 class TorchEngine(Engine):
@@ -30,25 +32,26 @@ class TorchEngine(Engine):
     def __init__(self, device: str) -> None:
         self.device = torch.device(device)
         self.name = "torch-cpu" if self.device.type == "cpu" else device
+        # MPS aborts when two threads use it at once. CUDA keeps freed memory for the stream that
+        # used it, so the same few streams serve every tile.
+        self._slots = queue.SimpleQueue[Any]()
+        for _ in range(1 if self.device.type == "mps" else _STREAMS):
+            self._slots.put(torch.cuda.Stream(self.device) if self.device.type == "cuda" else None)
         self._band = functools.lru_cache(4096)(self._make_band)
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        """Return the context of one tile's work.
-
-        On CUDA each tile has a stream, so that one's transfers overlap another's sums.
-        """
-        cuda = self.device.type == "cuda"
-        with (
-            torch.no_grad(),
-            torch.cuda.stream(torch.cuda.Stream(self.device)) if cuda else contextlib.nullcontext(),
-        ):
-            try:
+        """Wait until the device has room for another tile, and then hold that place."""
+        stream = self._slots.get()
+        try:
+            with torch.no_grad(), torch.cuda.stream(stream) if stream else contextlib.nullcontext():
                 yield
-            except RuntimeError as error:  # MPS has no exception of its own for this
-                if "out of memory" not in str(error):
-                    raise
-                raise torch.OutOfMemoryError(str(error)) from None
+        except RuntimeError as error:  # MPS has no exception of its own for this
+            if not any(words in str(error) for words in ("out of memory", "Invalid buffer size")):
+                raise
+            raise torch.OutOfMemoryError(str(error)) from None
+        finally:
+            self._slots.put(stream)
 
     def empty(self, shape: Sequence[int]) -> Any:
         return torch.empty(tuple(shape), dtype=torch.float32, device=self.device)
@@ -148,11 +151,14 @@ class TorchEngine(Engine):
     def _filter(self, block: Any, axis: int, taps: Array) -> Any:
         if len(taps) == 1:
             return block if taps[0] == 1 else block * float(taps[0])
+        # In equal parts of a padded row, since most of a long row's matrix would be zeros.
         size = block.shape[axis] - len(taps) + 1
-        # In blocks, since most of a long row's matrix would be zeros.
-        step = next((n for n in range(_BLOCK, 15, -1) if size % n == 0), size)
-        windows = block.movedim(axis, -1).unfold(-1, step + len(taps) - 1, step)
-        return (windows @ self._band(taps.tobytes(), step)).flatten(-2).movedim(-1, axis)
+        parts = -(-size // _BLOCK)
+        step = -(-size // parts)
+        rows = torch.nn.functional.pad(block.movedim(axis, -1), (0, parts * step - size))
+        windows = rows.unfold(-1, step + len(taps) - 1, step)
+        filtered = windows.flatten(0, -2) @ self._band(taps.tobytes(), step)
+        return filtered.view(*rows.shape[:-1], -1)[..., :size].movedim(-1, axis)
 
     def _make_band(self, taps: bytes, size: int) -> Any:
         values = np.frombuffer(taps, np.float32)
