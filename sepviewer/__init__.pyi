@@ -6,6 +6,7 @@ from .banks.library import write_bank as write_bank
 from .banks.separable import SeparableBank as SeparableBank
 from .banks.separation import separate as separate
 from .data.bank import FilterBank as FilterBank
+from .data.deep_bank import DeepBank as DeepBank
 from .data.denoising import Denoise as Denoise
 from .data.errors import Cancelled as Cancelled
 from .data.errors import SepviewerError as SepviewerError

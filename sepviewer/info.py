@@ -8,6 +8,7 @@ from typing import Any
 
 from sepviewer.data.arrays import AXES, describe_shape
 from sepviewer.data.bank import CPFactors
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.data.image import Image, describe_interval, describe_spacing
 from sepviewer.data.model import ModelRecord
 from sepviewer.images.files import axes_of, read_image
@@ -105,6 +106,10 @@ def _bank(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
         facts = {"shape": shape, "rank": contents.rank, "error": contents.error}
         words = {"filters": describe_shape(shape), "rank": str(contents.rank)}
         return facts, {**words, "error": f"{contents.error:.4f}"}
+    if isinstance(contents, DeepBank):
+        ranks = [layer.rank for layer in contents.layers]
+        facts = {"layers": [layer.shape for layer in contents.layers], "ranks": ranks}
+        return facts, {"layers": str(len(ranks)), "ranks": ", ".join(map(str, ranks))}
     shapes = {key: stored.values.shape for key, stored in contents.items()}
     listed = "; ".join(f"{key} {describe_shape(shape)}".strip() for key, shape in shapes.items())
     return {"arrays": shapes}, {"arrays": listed}

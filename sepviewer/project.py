@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
 from sepviewer.data.bank import CPFactors, FilterBank
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image, PixelClass, Spacing
@@ -165,6 +166,7 @@ def save_project(path: Path, project: Project) -> None:
         project.sorting,
         project.spare_model.record if project.spare_model else None,
         project.denoising,
+        bank if isinstance(bank, DeepBank) else None,
     )
     write_project(path, record)
 
@@ -172,7 +174,8 @@ def save_project(path: Path, project: Project) -> None:
 def open_project(path: Path, progress: Progress | None = None) -> Project:
     record, progress = read_project(path), progress or Progress()
     with reading(path, "a sepviewer project"):
-        bank = record.separable if record.filters is None else FilterBank(record.filters, "Saved")
+        dense = None if record.filters is None else FilterBank(record.filters, "Saved")
+        bank = dense or record.separable or record.deep
         settings = dataclasses.replace(validated(TrainSettings, record.settings), bank=bank)
         if settings.denoise:  # one object, as a dictionary equals only itself
             record = dataclasses.replace(record, denoising=settings.denoise)

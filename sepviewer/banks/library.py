@@ -1,5 +1,6 @@
 """The built-in banks, and banks from files."""
 
+import dataclasses
 import functools
 import math
 import numbers
@@ -12,9 +13,10 @@ from sepviewer.banks.core import generators
 from sepviewer.banks.separable import SeparableBank
 from sepviewer.data.arrays import describe_shape
 from sepviewer.data.bank import MAX_TAPS, CPFactors, FilterBank
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.data.errors import AmbiguousBank, SepviewerError
 from sepviewer.data.image import SAME_SIZE, Image
-from sepviewer.io.banks.files import read_arrays, write_dense, write_separable
+from sepviewer.io.banks.files import read_arrays, write_deep, write_dense, write_separable
 from sepviewer.io.banks.layouts import arranged, evident_layout, possible_layouts
 from sepviewer.io.files import PathLike, reading
 from sepviewer.io.resources import resource
@@ -67,6 +69,13 @@ def builtin_bank(steps: tuple[float, ...]) -> FilterBank:
     return FilterBank(filters, f"Built-in {len(steps)}D")
 
 
+@functools.cache
+def builtin_deep_bank() -> DeepBank:
+    bank = read_arrays(resource("banks/deep.npz"))
+    assert isinstance(bank, DeepBank)
+    return dataclasses.replace(bank, name="Built-in deep bank")
+
+
 def generate_bank(kind: str, size: int | Sequence[int] | None = None) -> FilterBank:
     """Make a bank of classic filters.
 
@@ -93,13 +102,13 @@ def generate_bank(kind: str, size: int | Sequence[int] | None = None) -> FilterB
 
 def read_bank(
     path: PathLike, key: str | None = None, layout: str | None = None
-) -> FilterBank | SeparableBank:
+) -> FilterBank | SeparableBank | DeepBank:
     """Read a bank of filters.
 
     Parameters
     ----------
     path : path
-        A .npy, .npz, .mat, TIFF or text file.
+        A .npy, .npz, .mat, TIFF or text file, or "deep" for the built-in deep bank.
     key : str, optional
         The array to read, in a file that has several.
     layout : str, optional
@@ -108,11 +117,15 @@ def read_bank(
 
     Returns
     -------
-    FilterBank or SeparableBank
+    FilterBank, SeparableBank or DeepBank
         A separable bank stays separable.
     """
+    if str(path) == "deep":
+        return builtin_deep_bank()
     path = Path(path)
     contents = read_arrays(path)
+    if isinstance(contents, DeepBank):
+        return contents
     if isinstance(contents, CPFactors):
         return SeparableBank.of(contents)
     with reading(path, "a filter bank"):
@@ -137,7 +150,7 @@ def bank_readings(path: Path) -> list[tuple[str, str]]:
     """List each (key, layout) by which an ambiguous file could be read, likelier ones first."""
     contents = read_arrays(path)
     readings: list[tuple[str, str]] = []
-    for key, stored in ({} if isinstance(contents, CPFactors) else contents).items():
+    for key, stored in (contents if isinstance(contents, dict) else {}).items():
         known = stored.layout or evident_layout(stored.values.shape)
         readings += [
             (key, a) for a in ([known] if known else possible_layouts(stored.values.shape))
@@ -145,17 +158,19 @@ def bank_readings(path: Path) -> list[tuple[str, str]]:
     return readings
 
 
-def write_bank(path: PathLike, bank: FilterBank | CPFactors) -> None:
+def write_bank(path: PathLike, bank: FilterBank | CPFactors | DeepBank) -> None:
     """Save a bank of filters.
 
     Parameters
     ----------
     path : path
         Its ending chooses any format that `read_bank` reads.
-    bank : FilterBank or SeparableBank
-        A separable one is saved as `SeparableBank.save` does.
+    bank : FilterBank, SeparableBank or DeepBank
+        A separable one is saved as `SeparableBank.save` does, and a deep one as .npz.
     """
-    if isinstance(bank, CPFactors):
+    if isinstance(bank, DeepBank):
+        write_deep(Path(path), bank)
+    elif isinstance(bank, CPFactors):
         write_separable(Path(path), bank)
     else:
         write_dense(Path(path), bank)

@@ -1,12 +1,13 @@
 """A separation as the Filters step shows it: galleries, errors, and one filter in detail."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from sepviewer.banks.montage import Montage, make_montage
 from sepviewer.banks.separable import SeparableBank
-from sepviewer.data.arrays import Array, box_between
+from sepviewer.data.arrays import Array, Floats, box_between
 from sepviewer.data.bank import CPFactors, FilterBank
 from sepviewer.data.image import Image
 from sepviewer.kernels.fft_convolution import FFTConvolver
@@ -17,7 +18,11 @@ _PATCH = 320
 
 @dataclass(frozen=True, eq=False)
 class BankReport:
-    """`errors` is each filter's relative error; `history` the solver's (sweeps, error) so far."""
+    """`errors` is each filter's relative error; `history` the solver's (sweeps, error) so far.
+
+    A layer of a deep bank does not filter the image itself, so it has `respond`, which gives the
+    dense and the separable response from a picture, a filter's index and `is_separable`.
+    """
 
     bank: FilterBank
     separable: SeparableBank
@@ -25,6 +30,7 @@ class BankReport:
     errors: Array
     galleries: dict[str, Montage]
     history: tuple[tuple[int, float], ...]
+    respond: Callable[[Floats, int, bool], tuple[Array, Array]] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +89,15 @@ def report_filter(
     for axis, name in enumerate("zyx"[-dense.ndim :]):
         line = (*peak[:axis], slice(None), *peak[axis + 1 :])
         profiles[name] = dense[line], rebuilt[line]
-    responses = _responses(dense, separable, mixture, *place) if place else None
+    responses = None
+    if place:
+        block = _block(dense.shape, *place)
+        if report.respond:
+            exact, mixed = report.respond(block[0], index, is_separable)
+        else:
+            exact, mixed = _responses(dense, separable, mixture, block)
+        scale = np.quantile(abs(exact), 0.995) or abs(exact).max() or 1
+        responses = exact / scale, mixed / scale
     return FilterReport(title, dense, profiles, weights, responses)
 
 
@@ -93,25 +107,24 @@ def as_volume(taps: Array, name: str) -> Image:
     return Image.from_array(parts.astype(np.float32), "CZYX", name=name)
 
 
-def _responses(
-    dense: Array,
-    separable: SeparableBank,
-    mixture: Array,
-    image: Image,
-    frame: int,
-    channel: int,
-    centre: tuple[int, ...],
-) -> tuple[Array, Array]:
-    shape, taps = image.volume_shape, (1, *dense.shape)[-3:]
+def _block(
+    size: tuple[int, ...], image: Image, frame: int, channel: int, centre: tuple[int, ...]
+) -> Floats:
+    """Read a patch around `centre`, with the margin that a filter of that size needs."""
+    shape, taps = image.volume_shape, (1, *size)[-3:]
     sides = np.minimum((1, _PATCH, _PATCH), shape)
     starts = np.clip(centre - sides // 2, 0, shape - sides) - np.subtract(taps, 1) // 2
-    box = box_between(starts, (starts + sides + taps - 1))
+    box = box_between(starts, starts + sides + taps - 1)
     part = np.asarray(image.data[frame, channel, *mirrored_part(box, shape)], np.float32)
     block = mirror(np.where(np.isfinite(part), part, 0), box, shape)
-    block = (block - block.mean()) / (np.ptp(block) or 1)
-    (exact,) = next(FFTConvolver(dense[None], block.shape).convolve(block))
-    inner = (slice((n - 1) // 2, (n - 1) // 2 + side) for n, side in zip(taps, sides, strict=True))
-    each = separable.apply(Image.from_array(block, "ZYX"))[:, 0, 0][(slice(None), *inner)]
-    (mixed,) = np.tensordot(mixture, each, 1)
-    scale = np.quantile(abs(exact), 0.995) or abs(exact).max() or 1
-    return exact / scale, mixed / scale
+    return (block - block.mean()) / (np.ptp(block) or 1)
+
+
+def _responses(
+    dense: Array, separable: SeparableBank, mixture: Array, block: Floats
+) -> tuple[Array, Array]:
+    (exact,) = valid = next(FFTConvolver(dense[None], block.shape).convolve(block))
+    starts = np.subtract(block.shape, valid.shape) // 2
+    each = separable.apply(Image.from_array(block, "ZYX"))[:, 0, 0]
+    (mixed,) = np.tensordot(mixture, each[:, *box_between(starts, starts + valid.shape)], 1)
+    return exact, mixed

@@ -13,16 +13,21 @@ from threadpoolctl import threadpool_limits
 
 from sepviewer.banks.core import cp
 from sepviewer.banks.core.cp_gradient import cp_conjugate_gradient
+from sepviewer.banks.core.cp_layers import lower_rank
 from sepviewer.banks.core.nuclear_norm import sep_comb
 from sepviewer.banks.separable import SeparableBank
-from sepviewer.data.arrays import describe_shape
+from sepviewer.data.arrays import Floats, describe_shape
 from sepviewer.data.bank import CPFactors, FilterBank
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.data.errors import SepviewerError
 from sepviewer.execution.progress import Progress
 from sepviewer.execution.tiling import thread_count
+from sepviewer.io.resources import resource
 
 MAX_RANK = 256
 METHODS = ("als", "gradient", "sep-comb")
+SAMPLE_STEP = 1 / 48
+"""The normalised value of one grey level in the file of `sample_scenes`."""
 DEFAULT_RANKS = {2: 25, 3: 16}
 
 Bank = FilterBank | CPFactors
@@ -51,7 +56,13 @@ class SeparateSettings:
         if self.emphasis is not None:
             object.__setattr__(self, "emphasis", tuple(self.emphasis))
 
-    def rank_for(self, bank: Bank) -> int:
+    def rank_for(self, bank: Bank | DeepBank) -> int:
+        if isinstance(bank, DeepBank):
+            if self.rank is not None and not (
+                isinstance(self.rank, numbers.Integral) and self.rank > 0
+            ):
+                raise SepviewerError(f"The rank is a whole number from 1 up, not {self.rank}.")
+            return min(int(self.rank or bank.rank), bank.rank)
         most = highest_rank(bank)
         if self.rank is None:
             own = bank.rank if isinstance(bank, CPFactors) else DEFAULT_RANKS[len(bank.size)]
@@ -75,7 +86,9 @@ class SeparateSettings:
         return weights
 
 
-def highest_rank(bank: Bank) -> int:
+def highest_rank(bank: Bank | DeepBank) -> int:
+    if isinstance(bank, DeepBank):
+        return bank.rank
     own = bank.rank if isinstance(bank, CPFactors) else 1
     return max(own, min(cp.highest_rank(bank.shape), MAX_RANK))
 
@@ -96,13 +109,15 @@ def separate(
     seed: int = 0,
     threads: int | None = None,
     progress: Progress | None = None,
-) -> SeparableBank:
+) -> Any:
     """Approximate a bank by a few separable filters that all its filters share (CP decomposition).
 
     Parameters
     ----------
-    bank : FilterBank, SeparableBank or array
-        (N, y, x) or (N, z, y, x) filters.
+    bank : FilterBank, SeparableBank, DeepBank or array
+        (N, y, x) or (N, z, y, x) filters. A deep bank takes only `rank` and `sparsity`. Its rank is
+        that of its first layer, up to the rank that it has, and the other layers get the same share
+        of their width.
     rank : int, optional
         The number of separable filters; by default 25 in 2D and 16 in 3D, or a separable bank's
         own.
@@ -125,16 +140,31 @@ def separate(
 
     Returns
     -------
-    SeparableBank
-        With `rank` filters, their (N, rank) mixing `weights`, and its relative `error`.
+    SeparableBank or DeepBank
+        With `rank` filters, their (N, rank) mixing `weights`, and its relative `error`. A deep bank
+        stays deep.
     """
     progress = progress or Progress()
-    bank = bank if isinstance(bank, Bank) else FilterBank(bank)
+    bank = bank if isinstance(bank, Bank | DeepBank) else FilterBank(bank)
     settings = SeparateSettings(rank, sparsity, method, emphasis, ridge, tolerance, seed)
     with threadpool_limits(thread_count(threads)) if threads is not None else nullcontext():
+        if isinstance(bank, DeepBank):
+            return _separate_deep(bank, settings, progress)
         for solver in iterate(bank, settings):
             progress(solver.sweeps / (solver.sweeps + 200))  # the number of sweeps is open
     return SeparableBank.of(solver.separation())
+
+
+def _separate_deep(bank: DeepBank, settings: SeparateSettings, progress: Progress) -> DeepBank:
+    rank = settings.rank_for(bank)
+    if rank == bank.rank and not settings.sparsity:
+        return bank
+    return lower_rank(bank, rank, settings.sparsity, sample_scenes(), progress)
+
+
+def sample_scenes() -> Floats:
+    """Return the normalised picture of generated scenes on which deep banks are separated."""
+    return np.load(resource("banks/scenes.npy")) * np.float32(SAMPLE_STEP)
 
 
 def iterate(
@@ -161,7 +191,7 @@ def iterate(
 
 @cached(LRUCache(8), key=lambda bank, settings, progress=None: (bank, settings), lock=Lock())
 def separate_cached(
-    bank: Bank, settings: SeparateSettings, progress: Progress | None = None
-) -> SeparableBank:
+    bank: Bank | DeepBank, settings: SeparateSettings, progress: Progress | None = None
+) -> Any:
     """Call `separate` through a cache, so that training again does not separate again."""
     return separate(bank, **vars(settings), progress=progress)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sepviewer.batch.pairing import Pair
     from sepviewer.data.model import ModelRecord
 
-BANK_HELP = "a file; 2d or 3d for a built-in bank; or gabor, leung-malik or gaussian-derivative"
+BANK_HELP = "a file; the built-in deep, 2d or 3d; or gabor, leung-malik or gaussian-derivative"
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,11 @@ def open_model(options: argparse.Namespace, record: ModelRecord | None = None) -
 def add_bank_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--key", help="which array of the bank's file to use")
     parser.add_argument("--layout", help="that array's axes, such as YXN; N counts the filters")
-    parser.add_argument("--rank", type=int, help="separable filters; default: 25 in 2D, 16 in 3D")
+    parser.add_argument(
+        "--rank",
+        type=int,
+        help="default: 25 in 2D, 16 in 3D, all if deep",
+    )
     parser.add_argument("--sparsity", type=float, default=0.0, help="0 (default) to 1")
     parser.add_argument("--method", default="als", help="als (default), gradient or sep-comb")
     parser.add_argument(
@@ -206,7 +210,7 @@ def add_bank_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0)
 
 
-def open_bank(options: argparse.Namespace) -> sv.FilterBank | sv.SeparableBank:
+def open_bank(options: argparse.Namespace) -> sv.FilterBank | sv.SeparableBank | sv.DeepBank:
     from sepviewer.banks.library import GENERATORS, builtin_bank
 
     name = str(options.bank)

@@ -26,14 +26,16 @@ def run(options: argparse.Namespace) -> common.Report:
         )
     seconds = time.perf_counter() - start
     size = "×".join(map(str, separable.size))
+    deep = isinstance(separable, sv.DeepBank)
+    layers = f"{len(separable.layers)} layers, the first with " if deep else ""
     lines = [
-        f"{len(separable.weights)} filters of {size} at rank {separable.rank}: "
+        f"{layers}{separable.shape[0]} filters of {size} at rank {separable.rank}: "
         f"error {separable.error:.4f}, {separable.zeros:.0%} of the taps zero"
     ]
     if options.output:
-        separable.save(options.output)
+        sv.write_bank(options.output, separable)
         lines.append(f"Saved {options.output}")
-    data = {"filters": len(separable.weights), "size": separable.size, "rank": separable.rank}
+    data = {"filters": separable.shape[0], "size": separable.size, "rank": separable.rank}
     results = {
         "error": separable.error,
         "zeros": separable.zeros,

@@ -29,6 +29,10 @@ class ArrayLike(Protocol):
     def __getitem__(self, key: Any, /) -> Any: ...
 
 
+Margin = tuple[int, ...]
+"""How many pixels a stage reads beyond its output, along z, y and x."""
+
+
 class RegionArray(ABC):
     """NumPy-style indexing for an array that only knows how to `read` a box."""
 

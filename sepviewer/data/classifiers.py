@@ -9,10 +9,12 @@ from typing import Literal
 
 import numpy as np
 
-from sepviewer.data.arrays import Array, Floats
+from sepviewer.data.arrays import Array, Floats, Margin
 from sepviewer.data.bank import check_factors
 from sepviewer.data.cnn import SeparableCNN
-from sepviewer.data.features import Margin, Pointwise, check_model, gaussian_radius
+from sepviewer.data.deep_bank import DeepBank
+from sepviewer.data.errors import check_model
+from sepviewer.data.features import Pointwise, gaussian_radius
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +94,23 @@ class Forest(Pointwise):
 
 PixelClassifier = MLP | Logistic | Forest
 Classifier = PixelClassifier | SeparableCNN
+
+
+@dataclass(frozen=True, eq=False)
+class DeepClassifier:
+    """Adds to a classifier's scores those of a linear one on a deep bank's planes.
+
+    `weights` is (classes, channels × planes + 1), with the bias last.
+    """
+
+    bank: DeepBank
+    weights: Floats
+    kind: Literal["deep classifier"] = "deep classifier"
+
+    def __post_init__(self) -> None:
+        check_model(
+            self.weights.ndim == 2 and _finite(self.weights), "its deep weights are invalid"
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,3 +23,8 @@ class AmbiguousBank(SepviewerError):
 
 class Cancelled(Exception):
     """The work was stopped on request."""
+
+
+def check_model(condition: bool, fault: str) -> None:
+    if not condition:
+        raise SepviewerError(f"The model is not usable: {fault}.")

@@ -4,13 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from sepviewer.data.arrays import Floats
+from sepviewer.data.arrays import Floats, Margin
 from sepviewer.data.bank import MAX_TAPS, CPFactors, FilterBank, check_factors
-from sepviewer.data.errors import SepviewerError
+from sepviewer.data.errors import check_model
 from sepviewer.data.image import Spacing
-
-Margin = tuple[int, ...]
-"""How many pixels a stage reads beyond its output, along z, y and x."""
 
 GAUSSIAN_REACH = 3.0
 """Gaussians are cut at this many standard deviations."""
@@ -221,8 +218,3 @@ FeatureStage = Responses | DenseResponses | Invariants | Texture | OrientedFlux
 
 def gaussian_radius(sigma: float) -> int:
     return max(1, round(GAUSSIAN_REACH * sigma))
-
-
-def check_model(condition: bool, fault: str) -> None:
-    if not condition:
-        raise SepviewerError(f"The model is not usable: {fault}.")

@@ -3,15 +3,26 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sepviewer.data.classifiers import ClassBias, Classifier, Context
+from sepviewer.data.classifiers import ClassBias, Classifier, Context, DeepClassifier
 from sepviewer.data.cnn import Blend, SeparableCNN
 from sepviewer.data.denoising import Denoise
-from sepviewer.data.features import FeatureStage, Normalise, Resample, check_model
+from sepviewer.data.errors import check_model
+from sepviewer.data.features import FeatureStage, Normalise, Resample
 from sepviewer.data.image import MAX_CHANNELS, PixelClass
 
 MAX_FEATURES = 8192
 
-Stage = Denoise | Normalise | Resample | FeatureStage | Classifier | Context | Blend | ClassBias
+Stage = (
+    Denoise
+    | Normalise
+    | Resample
+    | FeatureStage
+    | Classifier
+    | DeepClassifier
+    | Context
+    | Blend
+    | ClassBias
+)
 
 # The kinds of stage in their order, with the fewest and the most of each.
 _ORDER: tuple[tuple[Any, int, int], ...] = (
@@ -20,6 +31,7 @@ _ORDER: tuple[tuple[Any, int, int], ...] = (
     (Resample, 1, 1),
     (FeatureStage, 0, 16),
     (Classifier, 1, 1),
+    (DeepClassifier, 0, 1),
     (Context, 0, 1),
     (Blend, 0, 1),
     (ClassBias, 1, 1),
@@ -55,6 +67,11 @@ class ModelRecord:
             0 < count == self.classifier.inputs <= MAX_FEATURES,
             "its head does not fit its features",
         )
+        if deep := self.deep:
+            shape = len(self.classifier.numbers), len(used) * deep.bank.per_channel + 1
+            check_model(
+                bool(self.features) and deep.weights.shape == shape, "its bank does not fit"
+            )
         if cnn := self.blend and self.blend.stack:
             fits = cnn.inputs == len(used) and cnn.numbers == self.classifier.numbers
             check_model(fits and (cnn.margin[0] > 0) == self.volumetric, "its blend is invalid")
@@ -85,6 +102,10 @@ class ModelRecord:
         return self._of(Classifier)[0]
 
     @property
+    def deep(self) -> DeepClassifier | None:
+        return next(iter(self._of(DeepClassifier)), None)
+
+    @property
     def context(self) -> Context | None:
         return next(iter(self._of(Context)), None)
 
@@ -102,7 +123,7 @@ class ModelRecord:
         place.
         """
         reading = self._of(Denoise | Normalise | Resample)
-        own = (*self._of(FeatureStage | Classifier | Context), Blend(cnn, weight))
+        own = (*self._of(FeatureStage | Classifier | DeepClassifier | Context), Blend(cnn, weight))
         scoring = own if weight < 1 else (cnn,)
         return replace(self, stages=(*reading, *scoring, replace(self.bias, shift=shift)))
 
@@ -114,6 +135,7 @@ class ModelRecord:
     def margin(self) -> tuple[int, ...]:
         """How far around its pixels the head looks, through its features."""
         margins = [stage.margin for stage in self.features or [self.classifier]]
+        margins += [self.deep.bank.margin] if self.deep else []
         return tuple(max(sizes) for sizes in zip(*margins, strict=True))
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 
 from sepviewer.data.arrays import Array
 from sepviewer.data.bank import CPFactors
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import PixelClass, Spacing
@@ -93,7 +94,7 @@ class ProjectImage:
 
 @dataclass(frozen=True, eq=False)
 class ProjectRecord:
-    """`settings` are those of training. A bank of the user's is in `filters` or `separable`."""
+    """`settings` are training's. A bank of the user's is `filters`, `separable` or `deep`."""
 
     images: tuple[ProjectImage, ...]
     classes: tuple[PixelClass, ...]
@@ -107,6 +108,7 @@ class ProjectRecord:
     spare_model: ModelRecord | None = None
     """A refined model that is not in use."""
     denoising: Denoise = field(default_factory=Denoise)
+    deep: DeepBank | None = None
 
     @property
     def all_examples(self) -> SorterRecord:

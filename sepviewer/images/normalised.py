@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sepviewer.data.arrays import Array, Box, Floats, box_shape
+from sepviewer.data.arrays import Array, Box, Floats, Margin, box_shape
 from sepviewer.data.errors import VoxelSizeError
-from sepviewer.data.features import Margin, Normalise, Resample
+from sepviewer.data.features import Normalise, Resample
 from sepviewer.data.image import SAME_SIZE, Image, describe_spacing
 from sepviewer.kernels import normalisation
 from sepviewer.kernels.intensity import Rescaling

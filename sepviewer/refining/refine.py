@@ -30,7 +30,7 @@ from sepviewer.segmentation.devices import engine_for
 from sepviewer.segmentation.model import Model
 from sepviewer.segmentation.prediction import Predictor
 from sepviewer.segmentation.settings import TrainSettings
-from sepviewer.segmentation.training import Trainer
+from sepviewer.segmentation.trainer import Trainer
 
 MOST_SECONDS = 7 * 24 * 3600
 _BATCH_2D, _BATCH_3D = (12, 1, 48), (3, 8, 32)

@@ -24,7 +24,7 @@ from sepviewer.segmentation.core.folds import stroke_folds
 from sepviewer.segmentation.model import Model
 from sepviewer.segmentation.prediction import Predictor, biased_logits
 from sepviewer.segmentation.settings import TrainSettings
-from sepviewer.segmentation.training import Trainer
+from sepviewer.segmentation.trainer import Trainer
 from sepviewer.segmentation.training_samples import fully_labelled
 
 _FOLDS = 4

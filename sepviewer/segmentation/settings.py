@@ -3,13 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from sepviewer.banks.library import builtin_bank, voxel_steps
+from sepviewer.banks.library import builtin_bank, builtin_deep_bank, voxel_steps
 from sepviewer.banks.separation import SeparateSettings, as_dense, separate_cached
 from sepviewer.data.arrays import Array, Floats
 from sepviewer.data.bank import CPFactors, FilterBank
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.data.denoising import Denoise
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.features import (
@@ -40,7 +42,7 @@ _FLUX_RADII = (1.0, 2.0, 3.0, 5.0, 8.0)
 class TrainSettings:
     """The settings that `train` describes. `separation` applies to `bank`; None is automatic."""
 
-    bank: FilterBank | CPFactors | None = None
+    bank: FilterBank | CPFactors | DeepBank | None = None
     separation: SeparateSettings = field(default_factory=SeparateSettings)
     channels: Sequence[int] | None = None
     structure_size: float | None = None
@@ -71,15 +73,22 @@ class TrainSettings:
             object.__setattr__(self, "denoise", Denoise() if self.denoise else None)
         if self.channels is not None:
             object.__setattr__(self, "channels", tuple(np.ravel(self.channels).tolist()))
-        if not isinstance(self.bank, FilterBank | CPFactors | None):
+        if not isinstance(self.bank, FilterBank | CPFactors | DeepBank | None):
             object.__setattr__(self, "bank", FilterBank(self.bank))
+
+    def bank_for(self, steps: tuple[float, ...]) -> FilterBank | CPFactors | DeepBank:
+        """Return the chosen bank, or the built-in one for these features and `voxel_steps`."""
+        return self.bank or (
+            builtin_deep_bank() if self.features == "full" else builtin_bank(steps)
+        )
 
 
 @dataclass(frozen=True)
 class FeatureSpec:
-    """How pixels become features. Equal recipes give equal features, so one can key a cache.
+    """How pixels become features. Equal specs give equal features, so one can key a cache.
 
-    `steps` are the sides of a voxel after resampling. `source` is the bank as it was given.
+    `steps` are the sides of a voxel after resampling. `source` is a bank of one layer as it was
+    given, and `bank` its separable form.
     """
 
     resample: Resample
@@ -88,6 +97,7 @@ class FeatureSpec:
     directional: bool
     source: FilterBank | CPFactors | None
     bank: CPFactors | None
+    deep: DeepBank | None = None
 
     @property
     def stages(self) -> tuple[FeatureStage, ...]:
@@ -121,16 +131,30 @@ def make_feature_spec(
     factors = tuple(max(1.0, shrink / step) for step in steps)
     steps = tuple(round(step * f / shrink, 6) for step, f in zip(steps, factors, strict=True))
     z, y, x = (1.0, *factors)[-3:]
-    source = bank = None
-    if settings.features not in ("invariants", "oof"):
-        source = settings.bank or builtin_bank(steps)
-        if len(source.size) > len(steps):
-            why = "a single slice" if image.volume_shape[0] == 1 else "filtered slice by slice"
-            raise SepviewerError(f"The bank is 3D, but {image.name} is {why}; use a 2D bank.")
-        if settings.features != "dense":
-            bank = separate_cached(source, settings.separation, progress)
-    resample = Resample(image.spacing, (z, y, x))
-    return FeatureSpec(resample, steps, settings.features, settings.directional, source, bank)
+    spec = partial(
+        FeatureSpec,
+        Resample(image.spacing, (z, y, x)),
+        steps,
+        settings.features,
+        settings.directional,
+    )
+    if settings.features in ("invariants", "oof"):
+        return spec(None, None)
+    source = settings.bank_for(steps)
+    if isinstance(source, DeepBank):
+        if settings.features != "full":
+            raise SepviewerError(
+                f"The features {settings.features!r} need a bank of one layer, not a deep one."
+            )
+        # The context stage still finds ridges in the scores with the plain built-in bank.
+        ridges = separate_cached(builtin_bank((1.0, 1.0)), SeparateSettings(), progress)
+        return spec(None, ridges, separate_cached(source, settings.separation, progress))
+    if len(source.size) > len(steps):
+        why = "a single slice" if image.volume_shape[0] == 1 else "filtered slice by slice"
+        raise SepviewerError(f"The bank is 3D, but {image.name} is {why}; use a 2D bank.")
+    if settings.features == "dense":
+        return spec(source, None)
+    return spec(source, separate_cached(source, settings.separation, progress))
 
 
 def feature_steps(image: Image, settings: TrainSettings) -> tuple[float, ...]:

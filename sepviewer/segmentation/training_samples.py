@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sepviewer.data.arrays import Array, Box, Floats, box_between, box_shape, whole
-from sepviewer.data.features import Margin
+from sepviewer.data.arrays import Array, Box, Floats, Margin, box_between, box_shape, whole
 from sepviewer.data.image import MAX_CLASS
 from sepviewer.data.strokes import BLOCK, Corner, Strokes
 from sepviewer.images.normalised import NormalisedFrame
@@ -171,9 +170,14 @@ def patch_around(
 
 
 def tile_samples(
-    tile: PaintedTile, frame: NormalisedFrame, features: Features, flips: Sequence[int], seed: int
+    tile: PaintedTile,
+    frame: NormalisedFrame,
+    features: Features,
+    flips: Sequence[int],
+    views: int,
+    seed: int,
 ) -> TrainingSamples:
-    """Return features of a tile's painted pixels, seen in `flips`, and with more noise.
+    """Return features of a tile's painted pixels, seen in `views` of `flips`, and with more noise.
 
     The result depends on this tile alone, so it can be kept while other tiles are painted.
     """
@@ -190,7 +194,7 @@ def tile_samples(
 
     rng = np.random.default_rng([seed, *tile.corner])
     rows, classes = [], []
-    for flip in np.resize(rng.permutation(flips), tile.views).tolist():
+    for flip in np.resize(rng.permutation(flips), views).tolist():
         # Posing the pixels' indices along with the block says where each one went.
         order = flipped(np.arange(math.prod(shape)).reshape(shape), flip, True)
         moved = np.empty(order.size, np.int64)
@@ -200,7 +204,7 @@ def tile_samples(
         chosen = np.concatenate([rng.permutation(m)[:_PER_CLASS] for m in members])
         rows.append(filled.T[moved[places[chosen]]])
         classes.append(numbers[chosen])
-    weights = np.tile(shares / tile.views, tile.views)
+    weights = np.tile(shares / views, views)
     return TrainingSamples(np.concatenate(rows), np.concatenate(classes), weights)
 
 

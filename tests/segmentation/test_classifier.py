@@ -9,7 +9,7 @@ import sepviewer as sv
 from sepviewer.images.labels import as_strokes
 from sepviewer.images.samples import neuron_sample
 from sepviewer.segmentation.settings import TrainSettings
-from sepviewer.segmentation.training import Trainer
+from sepviewer.segmentation.trainer import Trainer
 
 
 def structure(model, image, **options):

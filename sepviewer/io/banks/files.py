@@ -9,15 +9,16 @@ import numpy as np
 
 from sepviewer.data.arrays import Array, whole
 from sepviewer.data.bank import CPFactors, FilterBank, check_bank_shape
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.image import Image
 from sepviewer.io.archive import check_unpacked_size, read_npy
+from sepviewer.io.banks import deep, torch_weights
 from sepviewer.io.banks import text as bank_text
-from sepviewer.io.banks import torch_weights
 from sepviewer.io.files import check_suffix, reading, replacing
 from sepviewer.io.images.registry import read_image, region_writer
 
-VERSION = 1
+VERSION, _DEEP_VERSION = 1, 2  # banks of one layer stay readable by earlier releases
 _TEXT = (".txt", ".csv", ".tsv", ".dat")
 _TIFF = (".tif", ".tiff")
 WRITTEN = (".npz", ".npy", ".mat", *_TIFF, *_TEXT)
@@ -28,7 +29,7 @@ _FACTORS = ("factor_z", "factor_y", "factor_x")
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """An array in a file, with its axes if the file fixes them: see `io.bank_layouts`."""
+    """An array in a file, with its axes if the file fixes them: see `layouts`."""
 
     values: Array
     layout: str | None = None
@@ -38,8 +39,8 @@ class Stored:
         return cls(values, "NZYX" if values.ndim == 4 else "NYX")
 
 
-def read_arrays(path: Path) -> dict[str, Stored] | CPFactors:
-    """Return a separable bank, or else the file's arrays by name; a lone array has none."""
+def read_arrays(path: Path) -> dict[str, Stored] | CPFactors | DeepBank:
+    """Return a separable or deep bank, or else the file's arrays by name; a lone one has none."""
     suffix = path.suffix.lower()
     with reading(path, "a filter bank"):
         path.stat()
@@ -58,7 +59,7 @@ def read_arrays(path: Path) -> dict[str, Stored] | CPFactors:
             raise SepviewerError(f"A bank's name ends in one of {', '.join(SUFFIXES)}.")
         arrays = _read_npz(path) if suffix == ".npz" else _read_mat(path)
         if _MARK in arrays:
-            return _own_bank(arrays)
+            return _own_bank(arrays, path.name)
         banks = {key: Stored(a) for key, a in arrays.items() if a.ndim > 1 and max(a.shape) > 1}
         if not banks:
             raise SepviewerError("The bank is empty: the file has no array of filters.")
@@ -102,9 +103,19 @@ def write_separable(path: Path, bank: CPFactors) -> None:
         np.savez(file, **arrays, **factors)
 
 
-def _own_bank(arrays: dict[str, Array]) -> dict[str, Stored] | CPFactors:
-    if arrays[_MARK] > VERSION:
+def write_deep(path: Path, bank: DeepBank) -> None:
+    if path.suffix.lower() != ".npz":
+        raise SepviewerError(f"Cannot write {path}: a deep bank's name ends in .npz.")
+    arrays: dict[str, Any] = {_MARK: _DEEP_VERSION, **deep.as_arrays(bank)}
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def _own_bank(arrays: dict[str, Array], name: str) -> dict[str, Stored] | CPFactors | DeepBank:
+    if arrays[_MARK] > _DEEP_VERSION:
         raise SepviewerError("It was saved by a newer sepviewer. Update sepviewer to open it.")
+    if deep.LEVELS in arrays:
+        return deep.from_arrays(arrays, name)
     if "filters" in arrays:
         return {"filters": Stored.filters_first(arrays["filters"])}
     factors = tuple(arrays[name].astype(np.float32) for name in _FACTORS if name in arrays)

@@ -10,8 +10,8 @@ import numpy as np
 from sepviewer.data.arrays import Array, Box
 from sepviewer.data.classifiers import MLP
 from sepviewer.data.cnn import ConvLayer
-from sepviewer.kernels import convolution, padding, simd
-from sepviewer.segmentation.core import cnn_kernels, gaussian_derivatives, mlp
+from sepviewer.kernels import convolution, layers, padding, simd
+from sepviewer.segmentation.core import gaussian_derivatives, mlp
 
 
 class Engine:
@@ -60,14 +60,21 @@ class Engine:
         return mlp.MLPRunner(head)
 
     def layer(self, layer: ConvLayer) -> Callable[[Any], Any]:
-        weights = cnn_kernels.pack_layer(layer)
-        return lambda planes: cnn_kernels.apply_layer(planes, *weights, layer.residual)
+        return layers.layer_function(layer)
+
+    def mix(self, matrix: Any, planes: Any) -> Any:
+        """Return (outputs, z, y, x) mixtures of planes."""
+        return layers.mix_planes(matrix, np.ascontiguousarray(planes))
+
+    def double(self, planes: Any, corner: Sequence[int], out: Any) -> None:
+        """Fill `out` from `corner` of the planes enlarged twice, less a pixel at each edge."""
+        layers.double(planes, *corner, out)
 
     def average_pool(self, planes: Any, skip: int) -> Any:
-        return cnn_kernels.average_pool(planes, skip)
+        return layers.average_pool(planes, skip)
 
     def upsample_add(self, coarse: Any, fine: Any) -> Any:
-        return cnn_kernels.upsample_add(coarse, fine)
+        return layers.upsample_add(coarse, fine)
 
 
 NUMBA = Engine()

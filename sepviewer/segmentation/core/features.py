@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from sepviewer.data.arrays import Box, Floats, box_between, box_shape, whole
+from sepviewer.data.arrays import Box, Floats, Margin, box_between, box_shape, whole
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.data.features import (
     DenseResponses,
     FeatureStage,
     Invariants,
-    Margin,
     OrientedFlux,
     Responses,
     Texture,
 )
 from sepviewer.kernels.convolution import plan_filters
 from sepviewer.kernels.fft_convolution import FFTConvolver
+from sepviewer.segmentation.core.deep import DeepRunner
 from sepviewer.segmentation.core.engine import NUMBA, Engine
 from sepviewer.segmentation.core.gaussian_derivatives import (
     derivative_factors,
@@ -36,7 +37,7 @@ LARGE_PIECES = ((1, 2048, 2048), (32, 256, 512))
 """For a device, in 2D and 3D."""
 
 
-def uses_fft(stages: Sequence[FeatureStage]) -> bool:
+def uses_fft(stages: Sequence[object]) -> bool:
     return any(isinstance(stage, DenseResponses | OrientedFlux) for stage in stages)
 
 
@@ -44,7 +45,7 @@ class Features:
     """Feature stages, planned once. A table of features has a row for each, a column a pixel."""
 
     def __init__(
-        self, stages: Sequence[FeatureStage], channels: int, engine: Engine = NUMBA
+        self, stages: Sequence[FeatureStage | DeepBank], channels: int, engine: Engine = NUMBA
     ) -> None:
         self._engine = engine
         self._steps = [_STEPS[type(stage)](stage, engine) for stage in stages]
@@ -228,7 +229,26 @@ class _Texture(_Step):
             )
 
 
+class _Deep(_Step):
+    """Gives every plane, for training. A model scores without them: see `scoring_bank`."""
+
+    def __init__(self, stage: DeepBank, engine: Engine) -> None:
+        self._run, self.scales = DeepRunner(stage, engine), [_BANK_SCALE] * stage.per_channel
+
+    def prepare(self, channel: Floats, margin: Margin) -> tuple[Any, Margin]:
+        return self._run(channel), margin
+
+    def fill(
+        self, source: Any, corner: list[int], shape: tuple[int, ...], out: Floats, spare: Floats
+    ) -> None:
+        volumes = _as_volumes(out, shape)
+        for readout in source:
+            self._run.enlarge(readout, corner, volumes[: len(readout.planes)])
+            volumes = volumes[len(readout.planes) :]
+
+
 _STEPS: dict[type, Any] = {
+    DeepBank: _Deep,
     Responses: _Responses,
     DenseResponses: _Dense,
     OrientedFlux: _Flux,

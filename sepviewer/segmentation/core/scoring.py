@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from sepviewer.data.arrays import Box, box_shape
+from sepviewer.data.arrays import Box, Margin, box_between, box_shape
 from sepviewer.data.classifiers import MLP, Forest, Logistic, PixelClassifier
 from sepviewer.data.cnn import SeparableCNN
 from sepviewer.data.model import ModelRecord
 from sepviewer.segmentation.core.classifiers import forest_scores, logistic_scores
 from sepviewer.segmentation.core.cnn import CNNRunner
+from sepviewer.segmentation.core.deep import DeepRunner, scoring_bank
 from sepviewer.segmentation.core.engine import NUMBA, Engine
 from sepviewer.segmentation.core.features import LARGE_PIECES, Features, uses_fft
 
@@ -70,6 +71,38 @@ class FeatureScorer(Scorer):
             self._spare_tables.append(table)
 
 
+class DeepScorer(FeatureScorer):
+    """The quick model with a deep bank, whose scores are added to the classifier's."""
+
+    def __init__(self, record: ModelRecord, engine: Engine) -> None:
+        super().__init__(record, engine)
+        deep, channels = record.deep, range(len(record.normalise.levels))
+        assert deep
+        self._engine, self._bank, self._margin = engine, deep.bank, record.margin
+        self._runners = [DeepRunner(scoring_bank(deep, channel), engine) for channel in channels]
+        self._biases = engine.upload(deep.weights[:, -1, None, None, None])
+        self.grid = deep.bank.grid
+
+    def working_bytes(self, shape: Sequence[float]) -> float:
+        padded = np.add(shape, 2 * np.array(self._bank.margin))
+        planes = max((len(layer) + layer.rank) / 4**layer.level for layer in self._bank.layers)
+        at_once = np.prod(padded[1:] if self._on_cpu else padded)
+        return super().working_bytes(shape) + float(8 * planes * at_once)
+
+    def fill(self, block: list[Any], pieces: Sequence[Box], scores: Any) -> None:
+        super().fill([self._cropped(own, self._features.margin) for own in block], pieces, scores)
+        scores += self._biases
+        part = self._engine.empty(scores.shape)
+        for run, channel in zip(self._runners, block, strict=True):
+            for readout in run(self._cropped(channel, self._bank.margin)):
+                run.enlarge(readout, self._bank.margin, part)
+                scores += part
+
+    def _cropped(self, channel: Any, margin: Margin) -> Any:
+        spare = np.subtract(self._margin, margin)
+        return channel[box_between(spare, channel.shape - spare)]
+
+
 class CNNScorer(Scorer):
     """The refined model: separable layers, and a linear readout."""
 
@@ -92,7 +125,8 @@ class CNNScorer(Scorer):
 
 
 def make_scorer(record: ModelRecord, engine: Engine) -> Scorer:
-    return (FeatureScorer if record.features else CNNScorer)(record, engine)
+    quick = DeepScorer if record.deep else FeatureScorer
+    return (quick if record.features else CNNScorer)(record, engine)
 
 
 def classifier_for(head: PixelClassifier, engine: Engine = NUMBA) -> Callable[[Any, int], Any]:

@@ -123,8 +123,10 @@ class TorchEngine(Engine):
         ]
         bias, mixing = self.upload(layer.mixing[:, -1:]), self.upload(layer.mixing[:, :-1])
 
+        entry = None if layer.entry is None else self.upload(layer.entry)
+
         def apply(planes: Any) -> Any:
-            own = planes
+            own, planes = planes, planes if entry is None else self.mix(entry, planes)
             # A few taps that differ from plane to plane are quickest as shifted sums.
             for axis, taps in enumerate(factors, 4 - len(factors)):
                 size = planes.shape[axis] - len(taps) + 1
@@ -138,6 +140,17 @@ class TorchEngine(Engine):
             return mixed.add_(own) if layer.residual else mixed
 
         return apply
+
+    def mix(self, matrix: Any, planes: Any) -> Any:
+        return (matrix @ planes.flatten(1)).unflatten(1, planes.shape[1:])
+
+    def double(self, planes: Any, corner: Sequence[int], out: Any) -> None:
+        (z, y, x), (depth, height, width) = corner, out.shape[1:]
+        part = planes[
+            :, z : z + depth, y // 2 : (y + height + 3) // 2, x // 2 : (x + width + 3) // 2
+        ]
+        large = torch.nn.functional.interpolate(part, scale_factor=2, mode="bilinear")
+        out.copy_(large.narrow(2, 1 + y % 2, height).narrow(3, 1 + x % 2, width))
 
     def average_pool(self, planes: Any, skip: int) -> Any:
         return torch.nn.functional.avg_pool2d(

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from psygnal import Signal, SignalGroupDescriptor
 
+from sepviewer.banks.separation import Bank, SeparateSettings
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.data.image import Image
 from sepviewer.data.strokes import Strokes
 from sepviewer.gui.base.document import Documents, Refinement
@@ -45,6 +47,11 @@ class SegmentationState:
 
     def configure(self, **changes: Any) -> None:
         self.settings = dataclasses.replace(self.settings, **changes)
+
+    def use_bank(self, bank: Bank | DeepBank | None) -> None:
+        """Take a bank at its default rank. A deep one works only with the full features."""
+        features = "full" if isinstance(bank, DeepBank) else self.settings.features
+        self.configure(bank=bank, separation=SeparateSettings(), features=features)
 
     @property
     def pixel_size(self) -> float:

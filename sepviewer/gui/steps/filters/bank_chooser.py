@@ -9,6 +9,7 @@ from sepviewer.banks.library import read_bank
 from sepviewer.banks.montage import Montage, make_montage
 from sepviewer.banks.separation import Bank
 from sepviewer.data.arrays import describe_shape
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.gui.base.controls import label, row
 from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Workspace
@@ -54,6 +55,7 @@ class BankChooser(QDialog):
     def _preview(self, index: int) -> None:
         def work(job: Job) -> tuple[Bank, Montage]:
             bank = read_bank(self._path, *self._readings[index])
+            assert not isinstance(bank, DeepBank)  # its file is never ambiguous
             return bank, make_montage(bank.filters)
 
         def show(reading: tuple[Bank, Montage]) -> None:

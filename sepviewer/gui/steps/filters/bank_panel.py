@@ -31,11 +31,11 @@ class BankPanel(QWidget):
         self.galleries = {name: Gallery(state, jobs, f"{name} filters") for name in _GALLERY_TIPS}
         shared = state, jobs
         curves = {"Error": "accent o", "Lowest possible": "muted --", "Speed-up": "second"}
-        self.by_rank = Plot(*shared, "Detail (rank)", "Error, %", curves, right="Speed-up")
+        self.by_rank = Plot(*shared, "Detail (rank)", "Filters' error, %", curves, right="Speed-up")
         curves = {"Error": "accent o", "Zeros": "second o"}
         self.by_sparsity = Plot(*shared, "Sparsity, %", "%", curves, legend_corner=(4, 4))
-        self.by_filter = Plot(*shared, "Filter", "Error, %", {"Error": "accent |"})
-        self.convergence = Plot(*shared, "Round", "Error, %", {"Error": "accent o"})
+        self.by_filter = Plot(*shared, "Filter", "Filters' error, %", {"Error": "accent |"})
+        self.convergence = Plot(*shared, "Round", "Filters' error, %", {"Error": "accent o"})
         self.learning = Plot(*shared, "Step", "Left unexplained", {"Left unexplained": "accent o"})
         curves = {"Best F": "accent o", "AUC": "third o", "ms per megapixel": "second o"}
         self.score_plot = Plot(
@@ -64,15 +64,18 @@ class BankPanel(QWidget):
             gallery.picked.connect(lambda index, n=name: self.picked.emit(index, n == "Separable"))
         self.by_filter.picked.connect(lambda number: self.picked.emit(int(number) - 1, False))
 
-    def show_report(self, report: BankReport, sparsity: float) -> None:
-        for name, mosaic in report.galleries.items():
-            self.galleries[name].show_montage(mosaic)
+    def show_report(self, report: BankReport, rank: int, sparsity: float) -> None:
+        for name, montage in report.galleries.items():
+            self.galleries[name].show_montage(montage)
         error = 100 * report.separable.error
-        self.by_rank.mark(report.separable.rank, error)
+        self.by_rank.mark(rank, error)
         self.by_sparsity.mark(100 * sparsity, error)
         self.by_filter.show_curve("Error", np.arange(len(report.errors)) + 1, 100 * report.errors)
         sweeps, errors = np.transpose(report.history)
         self.convergence.show_curve("Error", sweeps, 100 * errors)
+
+    def show_solver(self, shown: bool) -> None:
+        self.plot_tabs.setTabVisible(self.plot_tabs.indexOf(self.convergence), shown)
 
     def select(self, choice: tuple[int, bool] | None) -> None:
         for name, gallery in self.galleries.items():

@@ -2,16 +2,26 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from sepviewer.banks import rank_curves
+from sepviewer.banks.deep_report import layer_curves, report_layer
 from sepviewer.banks.montage import make_montage
 from sepviewer.banks.report import report_bank
-from sepviewer.banks.separation import Bank, SeparateSettings, as_dense, highest_rank, iterate
+from sepviewer.banks.separation import (
+    Bank,
+    SeparateSettings,
+    as_dense,
+    highest_rank,
+    iterate,
+    separate_cached,
+)
 from sepviewer.data.arrays import Array
+from sepviewer.data.deep_bank import DeepBank
 from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Workspace
 from sepviewer.gui.steps.filters.bank_panel import BankPanel
@@ -22,7 +32,7 @@ _PREVIEW_SECONDS = 0.04
 _KEYS = ("bank gallery", "separate", "rank curve", "sparsity curve", "score")
 
 
-def curve_ranks(bank: Bank) -> int:
+def curve_ranks(bank: Bank | DeepBank) -> int:
     return min(_CURVE_RANKS, highest_rank(bank))
 
 
@@ -34,7 +44,8 @@ class BankAnalysis(QObject):
     def __init__(self, jobs: JobRunner, panel: BankPanel) -> None:
         super().__init__(panel)
         self._jobs, self._panel = jobs, panel
-        self._bank: Bank | None = None
+        self._bank: Bank | DeepBank | None = None
+        self._layer = 0
         self._settings = SeparateSettings()
         self._curved: dict[str, object] = {}
         self._errors: list[float] = []
@@ -43,22 +54,25 @@ class BankAnalysis(QObject):
         self._rested = QTimer(self, singleShot=True, interval=150)
         self._rested.timeout.connect(self._fill_curves)
 
-    def show(self, bank: Bank, settings: SeparateSettings) -> None:
-        if bank is self._bank and settings == self._settings:
+    def show(self, bank: Bank | DeepBank, settings: SeparateSettings, layer: int = 0) -> None:
+        same = bank is self._bank and layer == self._layer
+        if same and settings == self._settings:
             return
         if bank is not self._bank:
             self.stop()
+        if not same:
             for plot in (self._panel.by_rank, self._panel.by_sparsity):
                 plot.clear_curves()
-            original = self._panel.galleries["Original"]
             self._jobs.submit(
                 "bank gallery",
-                lambda _: make_montage(as_dense(bank).filters),
-                original.show_montage,
+                lambda _: make_montage(_original_filters(bank, layer)),
+                self._panel.galleries["Original"].show_montage,
             )
-        self._bank, self._settings = bank, settings
+        self._bank, self._settings, self._layer = bank, settings, layer
 
         def work(job: Job) -> object:
+            if isinstance(bank, DeepBank):
+                return report_layer(bank, separate_cached(bank, settings, job.progress), layer)
             dense, history, shown = as_dense(bank), [], time.monotonic() - _PREVIEW_SECONDS + 0.015
             for solver in iterate(bank, settings):
                 job.progress.check()
@@ -83,7 +97,7 @@ class BankAnalysis(QObject):
             self._jobs.cancel(key)
         self._bank, self._curved, self._errors, self._awaiting = None, {}, [], None
 
-    def show_score_by_rank(self, state: Workspace, bank: Bank) -> None:
+    def show_score_by_rank(self, state: Workspace, bank: Bank | DeepBank) -> None:
         """Plot what rank buys: the segmentation's score, and its time."""
         (images, strokes), truths, plot = (
             state.painting.painted,
@@ -96,7 +110,7 @@ class BankAnalysis(QObject):
         if self._curved.get("score") == request:
             return
         self._curved["score"] = request
-        ranks = np.unique(np.geomspace(2, curve_ranks(bank), 6).round().clip(1, curve_ranks(bank)))
+        ranks = np.unique(np.geomspace(1, curve_ranks(bank), 6).round().clip(1, curve_ranks(bank)))
 
         def work(job: Job) -> None:
             points = []
@@ -135,6 +149,11 @@ class BankAnalysis(QObject):
 
     def _fill_curves(self) -> None:
         bank, dense = self._bank, dataclasses.replace(self._settings, sparsity=0.0)
+        if isinstance(bank, DeepBank):
+            if self._curved.get("rank curve") != (wanted := (self._layer, dense.rank_for(bank))):
+                self._curved["rank curve"] = wanted
+                self._layer_curves(bank, *wanted)
+            return
         for key, request, fill in (
             ("rank curve", dense.seed, self._rank_curve),
             ("sparsity curve", dense, self._sparsity_curve),
@@ -142,6 +161,24 @@ class BankAnalysis(QObject):
             if bank and self._curved.get(key) != request:
                 self._curved[key] = request
                 fill(bank, dense)
+
+    def _layer_curves(self, bank: DeepBank, layer: int, rank: int) -> None:
+        def work(job: Job) -> dict[str, list[list[float]]]:
+            curves = defaultdict(list)
+            for name, *point in layer_curves(bank, layer, rank):
+                job.progress.check()
+                curves[name].append(point)
+            return curves
+
+        def show(curves: dict[str, list[list[float]]]) -> None:
+            self._errors = [error for error, _ in curves["rank"]]
+            ranks = np.arange(len(self._errors)) + 1
+            self._panel.by_rank.show_curve("Error", ranks, np.multiply(100, self._errors))
+            self._show_sparsity(curves["sparsity"])
+            if self._awaiting:
+                self.suggest(self._awaiting)
+
+        self._jobs.submit("rank curve", work, show)
 
     def _rank_curve(self, bank: Bank, settings: SeparateSettings) -> None:
         most, plot = curve_ranks(bank), self._panel.by_rank
@@ -174,9 +211,14 @@ class BankAnalysis(QObject):
                 points.append(point)
                 job.publish(list(points))
 
-        def show(points: list[tuple[float, float]]) -> None:
-            levels = 100 * rank_curves.SPARSITIES[: len(points)]
-            for name, values in zip(("Error", "Zeros"), np.transpose(points), strict=True):
-                self._panel.by_sparsity.show_curve(name, levels, 100 * values)
+        self._jobs.submit("sparsity curve", work, preview=self._show_sparsity)
 
-        self._jobs.submit("sparsity curve", work, preview=show)
+    def _show_sparsity(self, points: Sequence[Sequence[float]]) -> None:
+        levels = 100 * rank_curves.SPARSITIES[: len(points)]
+        for name, values in zip(("Error", "Zeros"), np.transpose(points), strict=True):
+            self._panel.by_sparsity.show_curve(name, levels, 100 * values)
+
+
+def _original_filters(bank: Bank | DeepBank, layer: int) -> Array:
+    shown = report_layer(bank, bank, layer).bank if isinstance(bank, DeepBank) else as_dense(bank)
+    return shown.filters

@@ -1,6 +1,7 @@
 """The Filters step: choosing or learning a bank, and tuning its rank and sparsity."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
@@ -17,6 +18,7 @@ from sepviewer.banks.separation import (
     separate_cached,
 )
 from sepviewer.data.arrays import describe_shape
+from sepviewer.data.deep_bank import BankLayer, DeepBank
 from sepviewer.data.errors import AmbiguousBank, SepviewerError
 from sepviewer.denoising.denoiser import separation_of
 from sepviewer.denoising.ksvd import dct_dictionary
@@ -35,6 +37,7 @@ from sepviewer.gui.base.controls import (
 from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.gui.steps.filters.bank_chooser import BankChooser
+from sepviewer.gui.steps.filters.bank_finder import BankFinder
 from sepviewer.gui.steps.filters.bank_panel import BankPanel
 from sepviewer.gui.steps.filters.controller import BankAnalysis, curve_ranks
 from sepviewer.gui.steps.filters.filter_inspector import FilterInspector
@@ -114,8 +117,13 @@ class FiltersPage(Page):
         sources: dict[str, Any] = {
             "From a file…": self._import,
             "Built-in": partial(self._use, None),
+            "Built-in, of one layer": lambda: self._use(library.builtin_bank(self._steps)),
             **generators,
         }
+        self.layer = Choice(
+            {}, lambda _: self._refresh(), "Each layer filters what the one before gives."
+        )
+        self.finder = BankFinder(self.state, self.jobs)
         self.load = menu_button("Load", sources)
         targets = {"The bank…": self._export_bank, "The separable filters…": self._export_separable}
         self.save = menu_button("Save", targets)
@@ -145,10 +153,13 @@ class FiltersPage(Page):
         self.advanced = Fold("Advanced", rows)
         heading = label("Detail (rank)", "heading")
         self.arrange(
+            label("Filters pick out the shapes and textures that tell your classes apart.", "hint"),
             self.purpose,
             self.about,
+            self.layer,
             row(self.load, self.save),
             self.learning,
+            self.finder,
             row(heading, self.suggest, stretch=heading),
             self.rank,
             label("Sparsity", "heading"),
@@ -167,7 +178,7 @@ class FiltersPage(Page):
         )
 
     @property
-    def bank(self) -> Bank:
+    def bank(self) -> Bank | DeepBank:
         state = self.state
         if state.denoising.tunes_dictionary:
             return (
@@ -175,12 +186,12 @@ class FiltersPage(Page):
                 or state.denoising.dictionary
                 or dct_dictionary()
             )
-        return state.segmentation.settings.bank or library.builtin_bank(self._steps)
+        return state.segmentation.settings.bank_for(self._steps)
 
     @property
     def _settings(self) -> SeparateSettings:
-        if self.state.denoising.tunes_dictionary:
-            return separation_of(self.bank, self.state.denoising.settings)
+        if self.state.denoising.tunes_dictionary and not isinstance(bank := self.bank, DeepBank):
+            return separation_of(bank, self.state.denoising.settings)
         return self.state.segmentation.settings.separation
 
     def _refresh(self) -> None:
@@ -195,25 +206,39 @@ class FiltersPage(Page):
         )
         self.purpose.show_value(not segments)
         self.purpose.setEnabled(not self.jobs.active("learn"))
-        for widget in (self.learning, self.advanced):
+        for widget in (self.learning, self.finder):
             widget.setVisible(segments)
+        layers = bank.layers if isinstance(bank, DeepBank) else ()
+        self.advanced.setVisible(segments and not layers)
+        self.layer.setVisible(bool(layers))
+        shown = self.layer.value
+        self.layer.set_options(
+            {_layer_title(index, own): index for index, own in enumerate(layers)}
+        )
+        self.layer.show_value(shown)
+        self.views.show_solver(not layers)
         self.views.plot_tabs.setTabEnabled(
             self.views.plot_tabs.indexOf(self.views.score_plot), segments
         )
         name = getattr(bank, "name", "Separable bank")
-        self.about.setText(f"{name}: {bank.shape[0]} filters of {describe_shape(bank.size)}")
+        filters = f"{bank.shape[0]} filters of {describe_shape(bank.size)}"
+        self.about.setText(f"{name}: {f'{len(layers)} layers' if layers else filters}")
         self.rank.set_range(1, curve_ranks(bank), highest_rank(bank))
         self.rank.show_value(settings.rank_for(bank))
         self.sparsity.show_value(round(100 * settings.sparsity))
+        if not isinstance(bank, DeepBank):
+            self._show_advanced(bank, settings)
+        if not self.jobs.active("learn"):
+            self.analysis.show(bank, settings, self.layer.value if layers else 0)
+            if self.views.plot_tabs.currentWidget() is self.views.score_plot:
+                self.analysis.show_score_by_rank(self.state, bank)
+
+    def _show_advanced(self, bank: Bank, settings: SeparateSettings) -> None:
         self.method.show_value(settings.method)
         weights = (1.0, *settings.emphasis_for(bank))[-4:]
         for slider, weight in zip(self.emphasis.values(), weights, strict=True):
             slider.show_value(round(100 * weight))
         self._advanced_rows.setRowVisible(self.emphasis["z"], len(bank.size) == 3)
-        if not self.jobs.active("learn"):
-            self.analysis.show(bank, settings)
-            if self.views.plot_tabs.currentWidget() is self.views.score_plot:
-                self.analysis.show_score_by_rank(self.state, bank)
 
     def _tune(self, **changes: Any) -> None:
         if self.state.denoising.tunes_dictionary:
@@ -228,21 +253,24 @@ class FiltersPage(Page):
         if any(weights[1:]):
             self._tune(emphasis=weights)
 
-    def _use(self, bank: Bank | None) -> None:
+    def _use(self, bank: Bank | DeepBank | None) -> None:
         self._select(None)
         if not self.state.denoising.tunes_dictionary:
-            self.state.segmentation.configure(bank=bank, separation=SeparateSettings())
+            self.state.segmentation.use_bank(bank)
             return
         try:
+            if isinstance(bank, DeepBank):
+                raise SepviewerError("A deep bank cannot be a dictionary for denoising.")
             self.state.set_denoising(dictionary=bank, rank=None, sparsity=0.0)
         except SepviewerError as error:
             self.jobs.failed.emit(error)
 
     def _show_report(self, report: BankReport, final: bool) -> None:
         self.report, separable = report, report.separable
-        self.views.show_report(report, self._settings.sparsity)
+        self.views.show_report(report, self._settings.rank_for(self.bank), self._settings.sparsity)
         left = int(separable.weights.any(axis=0).sum())
-        text = f"Error {separable.error:.1%}; {separable.zeros:.0%} of the values are zero."
+        text = f"The filters' error is {separable.error:.1%}; "
+        text += f"{separable.zeros:.0%} of their values are zero."
         self.outcome.setText(text + f" {left} filters are left." * (left < separable.rank))
         if final:
             self._select(self._choice)
@@ -272,7 +300,7 @@ class FiltersPage(Page):
     def _end_learning(self, bank: Bank | None) -> None:
         self.views.show_learning(False)
         if bank:
-            self.state.segmentation.configure(bank=bank, separation=SeparateSettings())
+            self.state.segmentation.use_bank(bank)
         self._refresh()
 
     def _generate(self, kind: str) -> None:
@@ -286,13 +314,13 @@ class FiltersPage(Page):
         if path is None:
             return
 
-        def work(job: Job) -> Bank | list[tuple[str, str]]:
+        def work(job: Job) -> Bank | DeepBank | list[tuple[str, str]]:
             try:
                 return library.read_bank(path)
             except AmbiguousBank:
                 return library.bank_readings(path)
 
-        def done(imported: Bank | list[tuple[str, str]]) -> None:
+        def done(imported: Bank | DeepBank | list[tuple[str, str]]) -> None:
             if isinstance(imported, list):
                 chooser = BankChooser(self, self.state, self.jobs, path, imported)
                 chooser.chosen.connect(self._use)
@@ -303,14 +331,22 @@ class FiltersPage(Page):
         self.jobs.submit("bank", work, done, label="Reading the bank")
 
     def _export_bank(self) -> None:
-        self._export("bank", _FORMATS, partial(as_dense, self.bank))
+        if isinstance(bank := self.bank, DeepBank):
+            self._export("bank", {".npz": _FORMATS[".npz"]}, lambda: bank)
+        else:
+            self._export("bank", _FORMATS, partial(as_dense, bank))
 
     def _export_separable(self) -> None:
         make = partial(separate_cached, self.bank, self._settings)
         self._export("separable_bank", {".npz": _FORMATS[".npz"]}, make)
 
-    def _export(self, stem: str, kinds: dict[str, str], make: partial[Any]) -> None:
+    def _export(self, stem: str, kinds: dict[str, str], make: Callable[[], Any]) -> None:
         if (path := dialogs.choose_target(self, "Save the filters", stem, kinds)) is not None:
             save_in_background(
                 self.state, self.jobs, path, lambda _: library.write_bank(path, make())
             )
+
+
+def _layer_title(index: int, layer: BankLayer) -> str:
+    size = ("full", "half", "1/4", "1/8", "1/16")[layer.level]
+    return f"Layer {index + 1}: {len(layer)} filters, at {size} size"

@@ -11,7 +11,7 @@ from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Step, Workspace
 from sepviewer.segmentation.overlay import LiveOverlay, OverlaySpec, OverlayStyle, result_picture
 from sepviewer.segmentation.prediction import Predictor
-from sepviewer.segmentation.training import Trainer
+from sepviewer.segmentation.trainer import Trainer
 
 
 class LiveSegmentation(QObject):
