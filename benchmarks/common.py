@@ -44,7 +44,7 @@ def cell_tasks():
         return {role.replace("objects", "truth"): f"cells/{name}" for role, name in item.items()}
 
     return {
-        name: {part: list(map(entry, task[part])) for part in ("train", "test")}
+        name: {part: list(map(entry, task[part])) for part in ("train", "spare", "test")}
         for name, task in listed.items()
     }
 

@@ -40,13 +40,15 @@ def score(model, items):
         image, truth = read(item["image"]), structure(item["truth"])
         inside = structure(item["mask"]) if "mask" in item else np.ones_like(truth)
         took, chances = timed(partial(model.predict, image, threads=1))
-        found = model.segment(image).data[0, 0] == 2
+        found = chances.data[0, 1] > 0.5  # which is what `segment` gives
         pooled.append((chances.data[0, 1][inside], found[inside], truth[inside]))
         seconds += took
     chances, found, truth = map(np.concatenate, zip(*pooled, strict=True))
+    f = 2 * np.sum(found & truth) / (found.sum() + truth.sum())
+    step = len(truth) // 500_000 | 1 if truth.mean() > 0.01 else 1  # sorting takes the longest
+    chances, truth = chances[::step], truth[::step]
     precision, recall, _ = precision_recall_curve(truth, chances)
     best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-9))
-    f = 2 * np.sum(found & truth) / (found.sum() + truth.sum())
     return (roc_auc_score(truth, chances), f, best), seconds
 
 

@@ -81,7 +81,7 @@ def tutorial(window):
     click(window.welcome.retina)
     settle(window)
     go_to(window, "Filters")
-    driving.click_in(window.filters.views.galleries["Original"], 80, 10)
+    driving.click_in(window.filters.views.galleries["Original"], 10, 10)
     look("filters")
 
 

@@ -7,7 +7,7 @@ import torch
 from scenes import SIDE, Scenes, blur
 
 _STROKES, _POINTS = 24, 8  # of each class in a pair's first scene, and along each stroke
-_USUAL_SHARE = (0.006, 0.75)
+_USUAL_SHARE = (0.006, 0.85)
 
 
 class Episodes(NamedTuple):

@@ -1,8 +1,8 @@
 """Random micrographs with their true masks, from which the built-in deep bank learns.
 
 Scenes come in pairs that share their settings but for a little, as two images of one experiment
-do. Each has tissue, fibres and two populations of objects, any of which may be absent. Lengths
-are in pixels, and arrays are (scenes, y, x).
+do. Each has tissue, a wide sheet, fibres and two populations of objects, any of which may be
+absent. Lengths are in pixels, and arrays are (scenes, y, x).
 """
 
 import itertools
@@ -165,6 +165,16 @@ class Scenes:
         membranes = (cells.depth.abs() < 1.2 * thickness) & (line.abs().amax((1, 2), True) > 0)
         return shown * picture, shown & membranes, shown & first
 
+    def sheet(self, picture):
+        """Lay a wide area over a picture. It may fill a pair's second scene, or be absent there."""
+        second = torch.arange(self.count).view(-1, 1, 1) % 2
+        extreme = second * self.chance(0.5) * (9 - 18.0 * self.chance(0.3))
+        waves = self.field(self.logarithmic(8, 36)) + self.uniform(0, 0.2) * self.field(3.0)
+        mask = (waves + self.uniform(-1, 0.8, 0.2) + extreme > 0) & self.chance(0.22)
+        middling = torch.full_like(picture, 0.5)
+        inside = self.look(Objects(middling, 2 * middling, middling.expand(4, -1, -1, -1)))
+        return torch.lerp(picture, inside, blur(1.0 * mask, self.logarithmic(0.3, 2))), mask
+
     def fibres(self):
         """Return curved lines of varying width and contrast, and their mask."""
         picture, mask, shown = 0, False, self.chance(0.4)
@@ -205,13 +215,17 @@ class Scenes:
         cells, large, small = (self.logarithmic(*ends) for ends in ((14, 64), (11, 60), (4, 24)))
         picture, membranes, some_cells = self.tissue(cells)
         ground = self.logarithmic(0.02, 0.35) * self.texture() * self.chance(0.6)
-        picture += ground * torch.where(self.glowing, 0.25, 1.0)
+        picture, sheet = self.sheet(picture + ground * torch.where(self.glowing, 0.25, 1.0))
         strands, fibres = self.fibres()
-        picture, specks, _ = self.population(picture + strands, small, self.chance(0.4) * 0.7)
-        picture, objects, some_objects = self.population(picture, large, self.chance(0.8))
-        behind = [
-            specks & ~objects,
-            *(m & ~objects & ~specks for m in (fibres, membranes, some_cells)),
-        ]
-        widths = torch.stack([large, large, small, 0 * small + 3, 0 * small + 3, cells], 1)
-        return self.imaged(picture), torch.stack([objects, some_objects, *behind], 1), widths
+        # Some second scenes are negative controls.
+        treated = ~self.chance(0.08) | (torch.arange(self.count).view(-1, 1, 1) % 2 == 0)
+        picture, specks, _ = self.population(picture + strands, small, self.chance(0.35) * 0.7)
+        picture, objects, some_objects = self.population(
+            picture, large, self.chance(0.72) & treated
+        )
+        free = ~objects & ~specks
+        masks = [objects, some_objects, specks & ~objects, fibres & free]
+        masks += [membranes & free & ~sheet, some_cells & free & ~sheet, sheet & free]
+        thin, wide = torch.full_like(small, 3), torch.full_like(small, 40)
+        widths = torch.stack([large, large, small, thin, thin, cells, wide], 1)
+        return self.imaged(picture), torch.stack(masks, 1), widths

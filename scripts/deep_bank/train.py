@@ -26,7 +26,7 @@ LAYERS = (
     *((2, 48, 3, 0), (2, 24, 3, 0), (1, 24, 3, 24)),
 )
 _RANK_SHARE = 0.75
-_TASK_WEIGHTS = (1.0, 1.0, 0.4, 0.6, 0.6, 0.5)
+_TASK_WEIGHTS = (1.0, 1.0, 0.4, 0.6, 0.6, 0.5, 1.0)
 _BORDER = 6
 _POOL, _REUSES = 4096, 15  # drawing a pair of scenes takes as long as learning from it four times
 

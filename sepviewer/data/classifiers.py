@@ -108,9 +108,11 @@ class DeepClassifier:
     kind: Literal["deep classifier"] = "deep classifier"
 
     def __post_init__(self) -> None:
-        check_model(
-            self.weights.ndim == 2 and _finite(self.weights), "its deep weights are invalid"
-        )
+        check_model(self.weights.ndim == 2 and _finite(self.weights), "its bank does not fit")
+
+    @property
+    def margin(self) -> Margin:
+        return self.bank.margin
 
 
 @dataclass(frozen=True, eq=False)

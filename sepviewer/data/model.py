@@ -135,7 +135,7 @@ class ModelRecord:
     def margin(self) -> tuple[int, ...]:
         """How far around its pixels the head looks, through its features."""
         margins = [stage.margin for stage in self.features or [self.classifier]]
-        margins += [self.deep.bank.margin] if self.deep else []
+        margins += [self.deep.margin] if self.deep else []
         return tuple(max(sizes) for sizes in zip(*margins, strict=True))
 
     @property

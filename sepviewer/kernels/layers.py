@@ -165,8 +165,8 @@ def layer_function(layer: ConvLayer) -> Callable[[Floats], Floats]:
     entry = None if layer.entry is None else np.array(layer.entry, np.float32, order="C")
 
     def apply(planes: Floats) -> Floats:
-        source = np.ascontiguousarray(planes)
-        source = source if entry is None else mix_planes(entry, source)
+        planes = np.ascontiguousarray(planes)
+        source = planes if entry is None else mix_planes(entry, planes)
         return apply_layer(source, *weights, planes if layer.residual else nothing)
 
     return apply

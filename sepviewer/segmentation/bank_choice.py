@@ -4,13 +4,12 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sepviewer.banks.library import builtin_bank
 from sepviewer.banks.separation import SeparateSettings
 from sepviewer.data.image import Image
 from sepviewer.data.strokes import Strokes
 from sepviewer.execution.progress import Progress
 from sepviewer.segmentation.evaluation import cross_validate
-from sepviewer.segmentation.settings import TrainSettings, feature_steps
+from sepviewer.segmentation.settings import TrainSettings
 
 _CLEAR_GAIN = 0.01  # a few strokes cannot tell smaller differences
 
@@ -24,13 +23,12 @@ class BankTrial(NamedTuple):
 def try_banks(
     images: Sequence[Image], strokes: Sequence[Strokes], settings: TrainSettings, progress: Progress
 ) -> list[BankTrial]:
-    """Return the best F of the user's bank if any, then of the built-in ones, and last of none."""
+    """Return the best F of the user's own settings if any, of the built-in banks, and of none."""
     plain = dataclasses.replace(settings, bank=None, separation=SeparateSettings(), features="full")
-    one_layer = builtin_bank(feature_steps(images[0], plain))
-    candidates = {} if settings.bank in (None, one_layer) else {"Your bank": settings}
+    candidates = {} if settings == plain else {"Your settings": settings}
     candidates |= {
         "Built-in deep bank": plain,
-        "Built-in, of one layer": dataclasses.replace(plain, bank=one_layer),
+        "One layer alone": dataclasses.replace(plain, features="combined"),
         "No bank": dataclasses.replace(plain, features="invariants"),
     }
     trials = []

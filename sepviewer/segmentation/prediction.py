@@ -159,7 +159,7 @@ class Predictor:
         inner = np.multiply(tile, ratios)
         padded = inner + 2 * np.add(self._margin, context)
         finer = np.prod(np.maximum(1, 1 / ratios))  # both grids are held, so the finer counts
-        channels = (10 if self._volumetric else 28) * len(self.record.normalise.levels)
+        channels = (14 if self._volumetric else 28) * len(self.record.normalise.levels)
         table = self._scorer.working_bytes(inner.tolist())
         classes = 16 * len(self.record.classes)
         own = float(finer * (channels * np.prod(padded) + classes * np.prod(inner)) + table)

@@ -1,5 +1,6 @@
 """The settings of training, and the feature stages that they stand for."""
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -113,6 +114,10 @@ class FeatureSpec:
             return (Responses(self.bank.factors, _unit_peak(self.bank.weights)),)
         return (Responses(self.bank.factors), *invariants * (self.features == "combined"))
 
+    def key_of(self, deep: bool) -> FeatureSpec:
+        """Return a key for the deep planes or for the other features, which outlast a new rank."""
+        return self if deep else dataclasses.replace(self, deep=None)
+
     @property
     def flips(self) -> range:
         """Those of `kernels.flips` that an example may be seen in."""
@@ -140,21 +145,23 @@ def make_feature_spec(
     )
     if settings.features in ("invariants", "oof"):
         return spec(None, None)
-    source = settings.bank_for(steps)
+    source, separation, deep = settings.bank_for(steps), settings.separation, None
     if isinstance(source, DeepBank):
         if settings.features != "full":
             raise SepviewerError(
                 f"The features {settings.features!r} need a bank of one layer, not a deep one."
             )
-        # The context stage still finds ridges in the scores with the plain built-in bank.
-        ridges = separate_cached(builtin_bank((1.0, 1.0)), SeparateSettings(), progress)
-        return spec(None, ridges, separate_cached(source, settings.separation, progress))
+        deep = separate_cached(source, separation, progress)
+        # The context stage finds ridges in the scores with a bank of one layer.
+        source, separation = builtin_bank((1.0, 1.0)), SeparateSettings()
+    elif settings.features == "full":
+        deep = builtin_deep_bank()
     if len(source.size) > len(steps):
         why = "a single slice" if image.volume_shape[0] == 1 else "filtered slice by slice"
         raise SepviewerError(f"The bank is 3D, but {image.name} is {why}; use a 2D bank.")
     if settings.features == "dense":
         return spec(source, None)
-    return spec(source, separate_cached(source, settings.separation, progress))
+    return spec(source, separate_cached(source, separation, progress), deep)
 
 
 def feature_steps(image: Image, settings: TrainSettings) -> tuple[float, ...]:

@@ -136,7 +136,7 @@ class _Training:
         shapes = [working_shape(i, spec.resample, features.margin[0] > 0) for i in self._images]
         frames = self._frames(normalise, shapes)
 
-        rows, numbers, weights = self._samples(spec, frames, features, FLIPS, (0, 0.4))
+        rows, numbers, weights = self._samples(spec, frames, features, (0, 0.4))
         if len(np.unique(numbers)) < 2:
             raise SepviewerError(
                 "A class is painted only on NaN pixels; paint it where there is data."
@@ -179,9 +179,7 @@ class _Training:
         deep = None
         if spec.deep:
             planes = Features([spec.deep], len(normalise.levels))
-            deep = fit_deep(
-                spec.deep, *self._samples(spec, frames, planes, _DEEP_VIEWS, (0.7, 0.85))
-            )
+            deep = fit_deep(spec.deep, *self._samples(spec, frames, planes, (0.7, 0.85)))
 
         context = None
         if settings.features in ("full", "combined", "invariants"):
@@ -209,17 +207,17 @@ class _Training:
         spec: FeatureSpec,
         frames: dict[tuple[int, int], NormalisedFrame],
         features: Features,
-        most_views: int,
         share: tuple[float, float],
     ) -> gains.Labelled:
-        seed = self._settings.seed
+        seed, deep = self._settings.seed, spec.deep in features.stages
+        most_views = _DEEP_VIEWS if deep else FLIPS
 
         def samples_of(tile: PaintedTile) -> training_samples.TrainingSamples:
             frame, views = frames[tile.image, tile.corner[0]], min(tile.views, most_views)
             make = partial(
                 training_samples.tile_samples, tile, frame, features, spec.flips, views, seed
             )
-            return self._remembered((spec, most_views, frame.key, tile.key, views, seed), make)
+            return self._remembered((spec.key_of(deep), frame.key, tile.key, views, seed), make)
 
         parts = run_tiles(samples_of, self._tiles, self._threads, self._progress.part(*share))
         return (
@@ -316,7 +314,7 @@ class _Training:
 
             def patch_of(own: Features) -> Patch:
                 return self._remembered(
-                    (spec, own is planes, frame.key, key, margin),
+                    (spec.key_of(own is planes), frame.key, key, margin),
                     lambda: training_samples.patch_around(frame, own, margin, *locate()),
                 )
 

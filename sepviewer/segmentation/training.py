@@ -84,9 +84,10 @@ def train(
         From 0 to 1, as in `separate`.
     features : str
         With "full", a deep bank's planes are classified beside the invariants, and a bank of one
-        layer filters the classifier's scores. With "combined", that one's responses also go into
-        the classifier. "invariants" uses no bank. As in the thesis, "separable", "reconstructed"
-        and "dense" use the bank's responses alone, and "oof" uses oriented flux.
+        layer finds ridges in the scores; `bank` replaces the built-in one of its kind. "combined"
+        has no deep bank, and classifies the responses of the one layer. "invariants" uses no bank.
+        As in the thesis, "separable", "reconstructed" and "dense" use the bank's responses alone,
+        and "oof" uses oriented flux.
     head : {"network", "forest", "logistic"}
         The kind of classifier.
     seed : int

@@ -20,17 +20,80 @@ from driving import (
     wait_for,
 )
 from pictures import discs
+from scipy import ndimage
 
 import sepviewer as sv
 from sepviewer.banks.rank_curves import knee
 from sepviewer.gui.steps.filters.bank_chooser import BankChooser
+from sepviewer.project import open_project, save_project
 
 
 @pytest.fixture
 def page(window, open_image, scene):
     open_image(scene[0])
     go_to(window, "Filters")
+    pick(window.filters.load, "Built-in, of one layer")
+    settle(window)
     return window.filters
+
+
+def paint_two_classes(window, scene):
+    go_to(window, "Segment")
+    for row, places in enumerate((~ndimage.binary_dilation(scene[1]), scene[1])):
+        for y, x in np.argwhere(ndimage.binary_erosion(places, iterations=2))[50::350][:5]:
+            paint(window, row, (y, x), (y, x + 1))
+    go_to(window, "Filters")
+
+
+def test_each_layer_of_the_deep_bank_is_shown_and_the_overlay_follows_its_rank(
+    window, open_image, scene, answer, tmp_path
+):
+    open_image(scene[0])
+    paint_two_classes(window, scene)
+    page, bank = window.filters, sv.read_bank("deep")
+    assert page.bank is bank and not page.advanced.isVisible()
+    type_into(page.rank.box, 4)
+    choose(page.layer, "Layer 4: 48 filters, at 1/4 size")
+    settle(window)
+    expected = sv.separate(bank, 4)
+    assert window.state.segmentation.model.record.deep.bank.rank == 4
+    np.testing.assert_array_equal(page.report.separable.factors, expected.layers[3].factors)
+    ranks, errors = page.views.by_rank.numbers["Error"]
+    assert len(ranks) == 12 and errors[0] > errors[3] > errors[-1]
+    assert errors[3] == pytest.approx(100 * expected.layers[3].error)
+
+    gallery = page.views.galleries["Original"]
+    assert len(gallery.mosaic.filters) == 48
+    click_in(gallery, 2, 2)
+    settle(window)
+    whole, separated = page.inspector.report.responses
+    assert whole.shape == pytest.approx(tuple(size / 4 for size in scene[0].shape), abs=1)
+    assert 0.3 < np.corrcoef(whole.ravel(), separated.ravel())[0, 1] < 0.9999
+
+    path = answer(tmp_path / "small.npz")
+    pick(page.save, "The separable filters…")
+    settle(window)
+    answer(path)
+    pick(page.load, "From a file…")
+    settle(window)
+    save_project(tmp_path / "a.svproj", window.projects._project())
+    assert open_project(tmp_path / "a.svproj").settings.bank.rank == page.bank.rank == 4
+
+
+def test_finding_the_best_bank_replaces_a_useless_one(window, open_image, scene, answer, tmp_path):
+    open_image(scene[0])
+    page = window.filters
+    assert not page.finder.button.isEnabled()
+    paint_two_classes(window, scene)
+    slope = np.pad([[[1.0, 0, -1]]], [(0, 0), (1, 1), (0, 0)])  # it is zero inside the discs
+    sv.write_bank(answer(tmp_path / "slope.npz"), sv.FilterBank(slope))
+    pick(page.load, "From a file…")
+    settle(window)
+    window.state.segmentation.configure(features="separable")
+    click(page.finder.button)
+    settle(window)
+    assert "Your settings: -0." in page.finder.outcome.text()
+    assert page.bank is sv.read_bank("deep")
 
 
 def test_the_settled_bank_is_the_apis_and_is_what_segment_uses(window, page, answer, tmp_path):

@@ -33,10 +33,10 @@ def test_open_tune_paint_and_export(window, task, answer, tmp_path):
 
     go_to(window, "Filters")
     before = window.filters.rank.value
-    drag_slider(window.filters.rank.slider, 0.35)
+    drag_slider(window.filters.rank.slider, 0.75)
     settle(window)
     rank = window.filters.rank.value
-    assert rank > before
+    assert rank < before
 
     go_to(window, "Segment")
     rng = np.random.default_rng(0)
@@ -50,7 +50,7 @@ def test_open_tune_paint_and_export(window, task, answer, tmp_path):
                 paint(window, row, *ends)
     wait_for(lambda: window.state.canvas.overlay and not window.state.segmentation.training)
     settle(window)
-    assert window.state.segmentation.model.record.context.mixing.shape[1] == rank
+    assert window.state.segmentation.model.record.deep.bank.rank == rank
     shown = window.viewport.canvas.overlay_layer.data.copy()
 
     click(window.segment.segment)

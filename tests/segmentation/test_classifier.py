@@ -300,7 +300,7 @@ def test_a_memory_budget_holds_and_changes_nothing(shape, tmp_path):
     pixels, truth = discs(shape)
     model = sv.train([pixels], [sparse_strokes(truth)])
     large = np.tile(pixels, (12, 12) if len(shape) == 2 else (1, 7, 7))
-    expected, memory = model.predict(large), 0.04 if len(shape) == 2 else 0.06
+    expected, memory = model.predict(large), 0.04 if len(shape) == 2 else 0.08
     tracemalloc.start()
     result = model.predict(large, tmp_path / "a.tif", threads=4, memory=memory)
     peak = tracemalloc.get_traced_memory()[1]

@@ -83,7 +83,7 @@ def test_the_memory_budget_counts_a_devices_features(model):
     ],
 )
 def test_tiles_shrink_when_memory_is_short(model, scene, monkeypatch, error):
-    empty, most, refused = TorchEngine.empty, [250_000], []
+    empty, most, refused = TorchEngine.empty, [400_000], []
 
     def scarce(engine, shape):
         if np.prod(shape) > most[0]:

@@ -104,6 +104,11 @@ class Plot(Figure):
         else:
             self._curves[name].setData(x, np.log10(y) if name == self._right else y)
 
+    def show_guides(self, shown: bool) -> None:
+        """Show or hide the legend and the right axis, which a lone curve does not need."""
+        self._legend.setVisible(shown)
+        self.getPlotItem().showAxis("right", shown)
+
     def rename(self, x_label: str) -> None:
         self._labels["bottom"] = x_label
         self.restyle()

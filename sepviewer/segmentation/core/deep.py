@@ -43,7 +43,7 @@ class DeepRunner:
             block = np.pad(block, [(0, 0), *((0, gap) for gap in gaps)], "edge")
         if len(block) == 1 or not self._engine.is_cpu:
             return list(self._read_out(block[None]))
-        slices = zip(*(self._read_out(plane[None, None]) for plane in block), strict=True)
+        slices = zip(*(list(self._read_out(plane[None, None])) for plane in block), strict=True)
         return [
             parts[0]._replace(planes=np.concatenate([part.planes for part in parts], 1))
             for parts in slices

@@ -47,7 +47,7 @@ class Features:
     def __init__(
         self, stages: Sequence[FeatureStage | DeepBank], channels: int, engine: Engine = NUMBA
     ) -> None:
-        self._engine = engine
+        self.stages, self._engine = stages, engine
         self._steps = [_STEPS[type(stage)](stage, engine) for stage in stages]
         self._counts = [stage.per_channel for stage in stages]
         self.count = channels * sum(self._counts)

@@ -74,8 +74,10 @@ class BankPanel(QWidget):
         sweeps, errors = np.transpose(report.history)
         self.convergence.show_curve("Error", sweeps, 100 * errors)
 
-    def show_solver(self, shown: bool) -> None:
-        self.plot_tabs.setTabVisible(self.plot_tabs.indexOf(self.convergence), shown)
+    def show_deep(self, deep: bool) -> None:
+        """Leave out what only a bank of one layer has."""
+        self.plot_tabs.setTabVisible(self.plot_tabs.indexOf(self.convergence), not deep)
+        self.by_rank.show_guides(not deep)
 
     def select(self, choice: tuple[int, bool] | None) -> None:
         for name, gallery in self.galleries.items():

@@ -41,7 +41,9 @@ class LearnForm(QWidget):
         self.penalty.setValue(_DEFAULTS.penalty)
         self.penalty.setToolTip("Higher learns only strong structures; lower learns noise too (λ).")
         self.steps = QSpinBox(minimum=1, maximum=5000, singleStep=50, value=_DEFAULTS.steps)
-        self.button = button("", self._toggle, role="main")
+        self.button = button(
+            "", self._toggle, "Learn a bank of one layer, which helps to follow fibres"
+        )
         rows = {"From": self.source, "Channel": self.channel, "Filters": self.count}
         rows |= {"Size": self.taps, "Kind": self.method, "Selectivity": self.penalty}
         self.options = Fold("Learning options", form({**rows, "Steps": self.steps}))

@@ -159,13 +159,13 @@ class FiltersPage(Page):
             self.layer,
             row(self.load, self.save),
             self.learning,
-            self.finder,
             row(heading, self.suggest, stretch=heading),
             self.rank,
             label("Sparsity", "heading"),
             self.sparsity,
             self.outcome,
             self.advanced,
+            self.finder,
         )
 
     @property
@@ -216,12 +216,14 @@ class FiltersPage(Page):
             {_layer_title(index, own): index for index, own in enumerate(layers)}
         )
         self.layer.show_value(shown)
-        self.views.show_solver(not layers)
+        self.views.show_deep(bool(layers))
         self.views.plot_tabs.setTabEnabled(
             self.views.plot_tabs.indexOf(self.views.score_plot), segments
         )
         name = getattr(bank, "name", "Separable bank")
         filters = f"{bank.shape[0]} filters of {describe_shape(bank.size)}"
+        if segments and self.state.segmentation.settings.features == "full":
+            filters += ", beside the deep bank"
         self.about.setText(f"{name}: {f'{len(layers)} layers' if layers else filters}")
         self.rank.set_range(1, curve_ranks(bank), highest_rank(bank))
         self.rank.show_value(settings.rank_for(bank))
@@ -269,8 +271,8 @@ class FiltersPage(Page):
         self.report, separable = report, report.separable
         self.views.show_report(report, self._settings.rank_for(self.bank), self._settings.sparsity)
         left = int(separable.weights.any(axis=0).sum())
-        text = f"The filters' error is {separable.error:.1%}; "
-        text += f"{separable.zeros:.0%} of their values are zero."
+        text = f"Filters' error {separable.error:.1%}; "
+        text += f"{separable.zeros:.0%} are zeros."
         self.outcome.setText(text + f" {left} filters are left." * (left < separable.rank))
         if final:
             self._select(self._choice)

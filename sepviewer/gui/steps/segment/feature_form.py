@@ -12,7 +12,7 @@ from sepviewer.info import describe_features
 
 _FEATURES = {
     "Full (recommended)": "full",
-    "Full, and responses": "combined",
+    "One layer, not deep": "combined",
     "Without the bank": "invariants",
     "Separable responses": "separable",
     "Reconstructed responses": "reconstructed",
