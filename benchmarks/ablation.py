@@ -11,8 +11,7 @@ from sepviewer.kernels.synthetic import paint_strokes
 VARIANTS = {
     "Default": {},
     "No bank": {"features": "invariants"},
-    "Bank learned on the images": {"bank": "learn"},
-    "Responses into the head too": {"features": "combined"},
+    "One layer, not deep": {"features": "combined"},
     "Separable responses alone": {"features": "separable"},
     "Separable responses, logistic": {"features": "separable", "head": "logistic"},
     "Oriented flux, logistic": {"features": "oof", "head": "logistic"},
@@ -20,10 +19,6 @@ VARIANTS = {
 
 
 def on_task(task, settings):
-    if settings.get("bank"):
-        settings = {
-            "bank": sv.learn_bank([read(item["image"]) for item in task["train"]], steps=100)
-        }
     model = trainer(task, **settings)()
     images, masks, fields = (
         [read(item[key]) if key in item else None for item in task["test"]]
@@ -35,7 +30,6 @@ def on_task(task, settings):
 def on_scene(make, settings):
     rng = np.random.default_rng(7)
     (pixels, classes), *unseen = (make(rng) for _ in range(4))
-    settings = {"bank": sv.learn_bank([pixels], 64, steps=50)} if settings.get("bank") else settings
     model = sv.train([pixels], paint_strokes(classes[None], [0], 14, rng)[0], **settings)
     return sv.evaluate(model, *zip(*unseen, strict=True))
 
