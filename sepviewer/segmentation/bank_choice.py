@@ -27,7 +27,7 @@ def try_banks(
     plain = dataclasses.replace(settings, bank=None, separation=SeparateSettings(), features="full")
     candidates = {} if settings == plain else {"Your settings": settings}
     candidates |= {
-        "Built-in deep bank": plain,
+        "The default": plain,
         "One layer alone": dataclasses.replace(plain, features="combined"),
         "No bank": dataclasses.replace(plain, features="invariants"),
     }

@@ -77,6 +77,12 @@ class TrainSettings:
         if not isinstance(self.bank, FilterBank | CPFactors | DeepBank | None):
             object.__setattr__(self, "bank", FilterBank(self.bank))
 
+    @property
+    def asks_for_deep_bank(self) -> bool:
+        """Whether one was chosen or tuned. Else thin structures are segmented without it."""
+        tuned = self.separation.rank is not None or self.separation.sparsity > 0
+        return isinstance(self.bank, DeepBank) or (self.bank is None and tuned)
+
     def bank_for(self, steps: tuple[float, ...]) -> FilterBank | CPFactors | DeepBank:
         """Return the chosen bank, or the built-in one for these features and `voxel_steps`."""
         return self.bank or (

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sepviewer.data.arrays import Array, Floats
-from sepviewer.data.classifiers import ClassBias, Context, DeepClassifier, Logistic, PixelClassifier
+from sepviewer.data.classifiers import ClassBias, Context, DeepClassifier, PixelClassifier
 from sepviewer.data.errors import SepviewerError
 from sepviewer.data.features import Normalise, Resample
 from sepviewer.data.image import MAX_CHANNELS, Image, PixelClass
@@ -27,7 +27,6 @@ from sepviewer.segmentation import training_samples
 from sepviewer.segmentation.core import classifiers, gains, mlp, scale_selection
 from sepviewer.segmentation.core.augmentation import IntensityJitter
 from sepviewer.segmentation.core.class_balance import (
-    depth_in_class,
     shifts_from_masks,
     shifts_from_strokes,
 )
@@ -39,7 +38,6 @@ from sepviewer.segmentation.core.context import (
 )
 from sepviewer.segmentation.core.deep import fit_deep
 from sepviewer.segmentation.core.features import Features
-from sepviewer.segmentation.core.scoring import classifier_for
 from sepviewer.segmentation.intensity_scale import ImageScale
 from sepviewer.segmentation.model import Model
 from sepviewer.segmentation.prediction import ImageCache
@@ -55,7 +53,8 @@ from sepviewer.segmentation.training_intensity import (
     TrainingImage,
     training_levels,
 )
-from sepviewer.segmentation.training_samples import PaintedTile, Patch
+from sepviewer.segmentation.training_patches import PatchScorer, Place, has_wide_structures
+from sepviewer.segmentation.training_samples import PaintedTile
 
 _TILES_FOR_WIDTH, _TILES_FOR_LEVELS = 8, 64
 _PIXELS_FOR_CONTEXT = 8000
@@ -176,17 +175,7 @@ class _Training:
         rows, numbers, weights = gains.with_empty_fields(flat, jitter, seed, lit, background)
         for done, head in enumerate(self._fits(rows, numbers, weights, features.scales), 1):  # noqa: B007
             self._progress(0.4 + 0.03 * done)
-        deep = None
-        if spec.deep:
-            planes = Features([spec.deep], len(normalise.levels))
-            deep = fit_deep(spec.deep, *self._samples(spec, frames, planes, (0.7, 0.85)))
-
-        context = None
-        if settings.features in ("full", "combined", "invariants"):
-            context = untrained_context(
-                spec.bank, len(head.numbers), head.numbers.index(background)
-            )
-        last = self._last_stages(head, deep, context, background, spec, frames, features)
+        last = self._last_stages(head, spec, frames, features)
         named = {entry.number: entry for entry in settings.classes}
         listed = named.keys() | head.numbers if named else _filled_in(head.numbers)
         classes = tuple(named.get(n) or PixelClass.numbered(n) for n in sorted(listed))
@@ -196,7 +185,6 @@ class _Training:
             spec.resample,
             *stages,
             head,
-            *filter(None, [deep]),
             *last,
         )
         count = len(self._names) or self._reference.channels
@@ -295,54 +283,47 @@ class _Training:
     def _last_stages(
         self,
         head: PixelClassifier,
-        deep: DeepClassifier | None,
-        context: Context | None,
-        background: int,
         spec: FeatureSpec,
         frames: dict[tuple[int, int], NormalisedFrame],
         features: Features,
-    ) -> tuple[Context | ClassBias, ...]:
-        """Fit the context on patches around strokes, and the shifts on patches from anywhere."""
-        margin, count = context.margin if context else (0, 0, 0), len(head.numbers)
-        scorer, reviser = classifier_for(head), context and ContextFilter(context)
-        planes = deep and Features([deep.bank], len(self._inputs[0].channels))
-
-        def terms_of(
-            place: tuple[NormalisedFrame, Hashable, Callable[[], Any]],
-        ) -> tuple[Floats, Array, Array]:
-            frame, key, locate = place
-
-            def patch_of(own: Features) -> Patch:
-                return self._remembered(
-                    (spec.key_of(own is planes), frame.key, key, margin),
-                    lambda: training_samples.patch_around(frame, own, margin, *locate()),
-                )
-
-            patch = patch_of(features)
-            scores = scorer(patch.table, pixels := math.prod(patch.shape))
-            if deep and planes:
-                scores += classifiers.logistic_scores(
-                    Logistic(deep.weights, head.numbers), patch_of(planes).table, pixels
-                )
-            scores = scores.reshape(count, *patch.shape)
-            terms = reviser.terms(list(scores)) if reviser else scores[:, None]
-            depths = np.zeros(len(patch.places))
-            if patch.numbers.any():
-                rows, columns = np.divmod(patch.places, terms.shape[-1])
-                depths = depth_in_class(scores[:, 0], rows + margin[1], columns + margin[2])
-            flat = terms.reshape(*terms.shape[:2], -1)[..., patch.places]
-            return flat, patch.numbers, depths * spec.resample.shrink[2]
-
+    ) -> tuple[DeepClassifier | Context | ClassBias, ...]:
+        """Fit the deep bank's classifier and the context on the strokes, and then the shifts."""
+        settings, background, count = self._settings, self._background, len(head.numbers)
+        context = deep = None
+        if settings.features in ("full", "combined", "invariants"):
+            context = untrained_context(spec.bank, count, head.numbers.index(background))
+        margin, reviser = (
+            context.margin if context else (0, 0, 0),
+            context and ContextFilter(context),
+        )
+        score = PatchScorer(spec, features, head, margin, self._remembered)
         most = training_samples.most_patches(features)
         tiles = training_samples.some_tiles(self._tiles, head.numbers, max(2, 2 * most // count))
-        painted = [
+        painted: list[Place] = [
             (frame, tile.key, partial(training_samples.painted_points, tile, frame))
             for tile in tiles
             for frame in [frames[tile.image, tile.corner[0]]]
         ]
+        # The built-in deep bank works at half size, which only blurs fibres and specks.
+        if spec.deep and (
+            settings.asks_for_deep_bank
+            or has_wide_structures(
+                run_tiles(score, painted, self._threads, self._progress.part(0.7, 0.75)), background
+            )
+        ):
+            planes = Features([spec.deep], len(self._inputs[0].channels))
+            deep = fit_deep(spec.deep, *self._samples(spec, frames, planes, (0.75, 0.85)))
+            score.add_deep(planes, deep)
+
+        def terms_of(place: Place) -> tuple[Floats, Array, Array]:
+            patch, scores, depths = score(place)
+            terms = reviser.terms(list(scores)) if reviser else scores[:, None]
+            flat = terms.reshape(*terms.shape[:2], -1)[..., patch.places]
+            return flat, patch.numbers, depths * spec.resample.shrink[2]
+
         fully = training_samples.fully_labelled(self._strokes)
         anywhere = training_samples.random_places(
-            list(frames.values()), most * (not fully), self._settings.seed
+            list(frames.values()), most * (not fully), settings.seed
         )
         results = run_tiles(
             terms_of, painted + anywhere, self._threads, self._progress.part(0.85, 1)
@@ -372,8 +353,7 @@ class _Training:
                 head.numbers.index(background),
                 depths[labelled],
             )
-        decide = ClassBias(tuple(shift.tolist()), (0.0,) * count)
-        return (context, decide) if context else (decide,)
+        return *filter(None, (deep, context)), ClassBias(tuple(shift.tolist()), (0.0,) * count)
 
 
 def _filled_in(numbers: tuple[int, ...]) -> Sequence[int]:

@@ -157,3 +157,14 @@ def test_the_deep_bank_finds_real_mitochondria_that_invariants_miss(data):
         for features in ("invariants", "full")
     )
     assert default > plain + 0.08
+
+
+def test_thin_structures_go_without_the_deep_bank_unless_it_is_asked_for(scene):
+    y, x = np.indices((96, 96))
+    lines = (y + x // 3) % 16 < 2
+    pixels = np.random.default_rng(0).poisson(20 + 60 * lines)
+    strokes = (1 + lines) * (x % 24 < 3)
+    assert sv.train([pixels], [strokes]).record.deep is None
+    assert sv.train([pixels], [strokes], bank=sv.read_bank("deep")).record.deep
+    assert sv.train([pixels], [strokes], rank=8).record.deep.bank.rank == 8
+    assert sv.train([scene[0]], [sparse_strokes(scene[1])]).record.deep

@@ -33,6 +33,7 @@ from sepviewer.gui.base.controls import (
     label,
     menu_button,
     row,
+    show_text,
 )
 from sepviewer.gui.base.jobs import Job, JobRunner
 from sepviewer.gui.base.workspace import Step, Workspace
@@ -47,6 +48,7 @@ from sepviewer.io.banks.files import SUFFIXES
 from sepviewer.segmentation.settings import feature_steps
 
 _METHODS = {"Alternating (fast)": "als", "Gradient": "gradient", "Nuclear norm": "sep-comb"}
+_UNUSED = "Your structures are too thin to gain from this bank, so it is used only if you tune it."
 _FORMATS = {
     ".npz": "NumPy archive",
     ".npy": "NumPy",
@@ -104,9 +106,10 @@ class FiltersPage(Page):
         ):
             signal.connect(self._refresh)
         state.image_changed.connect(self._refresh)
+        state.segmentation.events.model.connect(self._show_use)
 
     def _build_controls(self) -> None:
-        self.about, self.outcome = label(), label(role="hint")
+        self.about, self.outcome, self.unused = label(), label(role="hint"), label(role="hint")
         self.purpose = Choice(
             {"The bank for segmenting": False, "The dictionary for denoising": True},
             partial(setattr, self.state.denoising, "tunes_dictionary"),
@@ -166,6 +169,7 @@ class FiltersPage(Page):
             self.outcome,
             self.advanced,
             self.finder,
+            self.unused,
         )
 
     @property
@@ -222,9 +226,8 @@ class FiltersPage(Page):
         )
         name = getattr(bank, "name", "Separable bank")
         filters = f"{bank.shape[0]} filters of {describe_shape(bank.size)}"
-        if segments and self.state.segmentation.settings.features == "full":
-            filters += ", beside the deep bank"
         self.about.setText(f"{name}: {f'{len(layers)} layers' if layers else filters}")
+        self._show_use()
         self.rank.set_range(1, curve_ranks(bank), highest_rank(bank))
         self.rank.show_value(settings.rank_for(bank))
         self.sparsity.show_value(round(100 * settings.sparsity))
@@ -234,6 +237,14 @@ class FiltersPage(Page):
             self.analysis.show(bank, settings, self.layer.value if layers else 0)
             if self.views.plot_tabs.currentWidget() is self.views.score_plot:
                 self.analysis.show_score_by_rank(self.state, bank)
+
+    def _show_use(self) -> None:
+        segmentation = self.state.segmentation
+        model, deep = segmentation.model, isinstance(self.bank, DeepBank)
+        unused = (
+            deep and model and not (model.record.deep or model.refined or segmentation.loaded_model)
+        )
+        show_text(self.unused, _UNUSED * bool(unused))
 
     def _show_advanced(self, bank: Bank, settings: SeparateSettings) -> None:
         self.method.show_value(settings.method)
