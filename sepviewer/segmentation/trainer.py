@@ -353,7 +353,8 @@ class _Training:
                 head.numbers.index(background),
                 depths[labelled],
             )
-        return *filter(None, (deep, context)), ClassBias(tuple(shift.tolist()), (0.0,) * count)
+        fitted = [stage for stage in (deep, context) if stage]
+        return *fitted, ClassBias(tuple(shift.tolist()), (0.0,) * count)
 
 
 def _filled_in(numbers: tuple[int, ...]) -> Sequence[int]:
