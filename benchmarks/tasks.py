@@ -45,8 +45,6 @@ def score(model, items):
         seconds += took
     chances, found, truth = map(np.concatenate, zip(*pooled, strict=True))
     f = 2 * np.sum(found & truth) / (found.sum() + truth.sum())
-    step = len(truth) // 500_000 | 1 if truth.mean() > 0.01 else 1  # sorting takes the longest
-    chances, truth = chances[::step], truth[::step]
     precision, recall, _ = precision_recall_curve(truth, chances)
     best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-9))
     return (roc_auc_score(truth, chances), f, best), seconds
