@@ -79,18 +79,22 @@ class Walk:
                 self.with_model += bool(self.window.state.segmentation.model)
                 self.with_jobs += not self.window.jobs.idle
                 before, step = self._work(), self.window.state.step
+                by_jobs = self._brought_by_jobs()
                 start, name = time.perf_counter(), self._act()
                 self.longest = max(self.longest, (time.perf_counter() - start, name))
                 self.done[name] += 1
-                # Jobs that end in the pause may bring what an earlier action asked for.
-                self._check_kept(before, _may_change(name, step), name)
-                before, jobs = self._work(), set(self.window.jobs._running)
+                self._check_kept(before, {*_may_change(name, step), *by_jobs}, name)
+                before, jobs = self._work(), sorted(self.window.jobs._running)
+                by_jobs = self._brought_by_jobs()
                 pause(self.pick((0, 0, 0.005, 0.03, 0.15)))
-                allowed = {kind for key in jobs for kind in _BY_JOB.get(key, ())}
-                self._check_kept(before, allowed, f"the jobs {sorted(jobs)}")
+                self._check_kept(before, by_jobs, f"the jobs {jobs}")
                 if sum(self.done.values()) % _BETWEEN_SAVES == 0:
                     self._check_reopening()
             self._come_to_rest()
+
+    def _brought_by_jobs(self):
+        """What an earlier action asked for may arrive whenever events run, as in a drag."""
+        return {kind for key in self.window.jobs._running for kind in _BY_JOB.get(key, ())}
 
     def _come_to_rest(self):
         while jobs := self.window.jobs.labelled:
