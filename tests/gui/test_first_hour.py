@@ -106,7 +106,7 @@ def test_from_a_stack_to_a_folder_of_tables(window, new_window, answer, data, tm
     assert found.summary.length_um.sum() == pytest.approx(747, rel=0.25)
     go_to(window, "Objects")
     sizes = found.objects.volume_um3
-    for kind, row in enumerate((sizes.idxmax(), sizes.idxmin())):
+    for kind, row in enumerate(sizes.nlargest(2).index):
         window.objects.classes.list.setCurrentRow(kind)
         drag(window.viewport.canvas.surface, [screen_point(window, *found.place_of(row)[2:])])
         settle(window)
