@@ -296,7 +296,8 @@ class _Training:
             context.margin if context else (0, 0, 0),
             context and ContextFilter(context),
         )
-        score = PatchScorer(spec, features, head, margin, self._remembered)
+        fully = training_samples.fully_labelled(self._strokes)
+        score = PatchScorer(spec, features, head, margin, fully, self._remembered)
         most = training_samples.most_patches(features)
         tiles = training_samples.some_tiles(self._tiles, head.numbers, max(2, 2 * most // count))
         painted: list[Place] = [
@@ -321,7 +322,6 @@ class _Training:
             flat = terms.reshape(*terms.shape[:2], -1)[..., patch.places]
             return flat, patch.numbers, depths * spec.resample.shrink[2]
 
-        fully = training_samples.fully_labelled(self._strokes)
         anywhere = training_samples.random_places(
             list(frames.values()), most * (not fully), settings.seed
         )

@@ -29,7 +29,10 @@ class ScoredPatch(NamedTuple):
 
 
 class PatchScorer:
-    """`remembered` keeps each patch's features from one training to the next."""
+    """`remembered` keeps each patch's features from one training to the next.
+
+    With `masks`, depths come from the labels, since a class-balanced result makes fibres too fat.
+    """
 
     def __init__(
         self,
@@ -37,11 +40,12 @@ class PatchScorer:
         features: Features,
         head: PixelClassifier,
         margin: Margin,
+        masks: bool,
         remembered: Callable[[Hashable, Callable[[], Patch]], Patch],
     ) -> None:
         self._spec, self._features, self._margin = spec, features, margin
         self._numbers, self._classify = head.numbers, classifier_for(head)
-        self._remembered = remembered
+        self._masks, self._remembered = masks, remembered
         self._deep: tuple[Features, Logistic] | None = None
 
     def add_deep(self, planes: Features, deep: DeepClassifier) -> None:
@@ -56,7 +60,11 @@ class PatchScorer:
         scores, depths = scores.reshape(-1, *patch.shape), np.zeros(len(patch.places))
         if patch.numbers.any():
             rows, columns = np.divmod(patch.places, patch.shape[2] - 2 * left)
-            depths = depth_in_class(scores[:, 0], rows + top, columns + left)
+            rows, columns, votes = rows + top, columns + left, scores[:, 0]
+            if self._masks:
+                votes = (votes == votes.max(axis=0)).astype(np.float32)
+                votes[:, rows, columns] = np.equal.outer(self._numbers, patch.numbers)
+            depths = depth_in_class(votes, rows, columns)
         return ScoredPatch(patch, scores, depths)
 
     def _patch(self, place: Place, features: Features) -> Patch:

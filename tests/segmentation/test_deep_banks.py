@@ -168,3 +168,6 @@ def test_thin_structures_go_without_the_deep_bank_unless_it_is_asked_for(scene):
     assert sv.train([pixels], [strokes], bank=sv.read_bank("deep")).record.deep
     assert sv.train([pixels], [strokes], rank=8).record.deep.bank.rank == 8
     assert sv.train([scene[0]], [sparse_strokes(scene[1])]).record.deep
+    assert sv.train([scene[0]], masks=[scene[1]]).record.deep
+    blurred = np.random.default_rng(0).poisson(20 + 60 * ndimage.gaussian_filter(lines * 1.0, 1.5))
+    assert sv.train([blurred], masks=[lines]).record.deep is None
