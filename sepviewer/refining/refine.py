@@ -39,8 +39,9 @@ _CHECKS, _STEPS_A_CHECK = 20, (40, 500)
 _TIMING_SHARE, _SELF_TRAINING_SHARE = 0.03, 0.05
 _SELF_TRAINING_AT, _SELF_WEIGHT = (0.35, 0.6, 0.8), 0.7
 # Held-out strokes show neither edges nor how common a class is, so they cannot vouch for a model
-# that replaces the first. They judge one that shares the decision with it.
-_BLEND = 0.5
+# that replaces the first. They judge one that shares the decision with it. Its share is smaller
+# beside a deep bank, which has learned far more than new layers can from a few strokes.
+_BLEND, _BLEND_BESIDE_DEEP = 0.5, 0.25
 _AS_GOOD, _SAME_MODEL = 1.15, 0.25
 _LEAST_FALL, _MOST_FALL, _STROKE_PIXELS = 0.05, 0.6, 35
 
@@ -158,10 +159,8 @@ def iter_checkpoints(
     )
     sides, best, directional = _working_steps(record, images[0]), model, _is_directional(record)
     trained, on_cpu = record.cnn is not None, engine.name.endswith("cpu")
-    start, weight = (
-        record.cnn or _initial_layers(record, sides, seed),
-        1 if dataset.masks else _BLEND,
-    )
+    start = record.cnn or _initial_layers(record, sides, seed)
+    weight = 1 if dataset.masks else _BLEND_BESIDE_DEEP if record.deep else _BLEND
     count, depth, side = _BATCH_3D if record.volumetric else _BATCH_2D
     count *= 1 if on_cpu else _GPU_BATCHES
     ground = record.classifier.numbers.index(record.background)
