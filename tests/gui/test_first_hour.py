@@ -119,8 +119,8 @@ def test_from_a_stack_to_a_folder_of_tables(window, new_window, answer, data, tm
     settle(window)
     table = pd.read_excel(tmp_path / "table.xlsx", "Objects")
     assert len(table) == len(sizes) and table.object_class.nunique() == 2
-    go_to(window, "Denoise")
     choose(window.viewport.mode, "Slices")
+    go_to(window, "Denoise")
     look("denoise")
     menu("Save the project", tmp_path / "fibres.svproject")
     assert window.close()

@@ -24,7 +24,8 @@ def test_refine_stop_compare_save_and_paint_on(window, open_image, scene, answer
     click(window.segment.refine)
     click(panel.start)
     wait_for(lambda: state.segmentation.model.refined)
-    click(panel.start)
+    if window.jobs.active("refine"):  # on a slow machine, the first check is also the last
+        click(panel.start)
     settle(window)
     refined = state.canvas.overlay.picture
     assert (

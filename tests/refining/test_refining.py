@@ -165,7 +165,10 @@ def test_a_seed_and_the_steps_of_a_timed_run_repeat_it(poor, scene):
     assert timed.latest.provenance == again.latest.provenance != other.latest.provenance
 
 
-def test_from_strokes_the_first_model_keeps_half_of_the_say(model, scene, tmp_path):
+@pytest.mark.parametrize(("features", "share"), [("invariants", 0.5), ("full", 0.25)])
+def test_from_strokes_the_new_layers_get_only_a_share(scene, tmp_path, features, share):
+    model = sv.train([scene[0]], [sparse_strokes(scene[1])], features=features)
+
     def log_odds(model):
         return np.diff(np.log(pixels_of(model.predict(scene[0], tile=50)).astype(float)), axis=0)
 
@@ -176,7 +179,8 @@ def test_from_strokes_the_first_model_keeps_half_of_the_say(model, scene, tmp_pa
     blended = sv.load_model(tmp_path / "model")
     alone = with_cnn(model, blended.record.cnn)
     assert blended.refined
-    assert np.ptp(log_odds(blended) - (log_odds(model) + log_odds(alone)) / 2) < 1e-3
+    expected = (1 - share) * log_odds(model) + share * log_odds(alone)
+    assert np.ptp(log_odds(blended) - expected) < 1e-3
 
 
 def test_a_model_refined_on_masks_keeps_to_the_rules_of_intensity():
