@@ -1,5 +1,7 @@
 """Refine, by real clicks."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from driving import choose, click, go_to, paint, settle, wait_for
@@ -7,10 +9,16 @@ from pictures import sparse_strokes
 from safetensors.torch import save_file
 
 import sepviewer as sv
+from sepviewer.gui.steps.segment import refine_panel
 from sepviewer.images.labels import as_strokes
 
 
-def test_refine_stop_compare_save_and_paint_on(window, open_image, scene, answer, tmp_path):
+def test_refine_stop_compare_save_and_paint_on(
+    window, open_image, scene, answer, tmp_path, monkeypatch
+):
+    # By steps, so that a slow machine gets as far, and is still at work when Stop is clicked.
+    by_steps = partial(refine_panel.iter_checkpoints, steps=800, threads=1)
+    monkeypatch.setattr(refine_panel, "iter_checkpoints", by_steps)
     state, panel = window.state, window.segment.refining
     bank = sv.FilterBank(np.array([[[0, 0, 0], [0, 1, -0.9], [0, 0, 0]]], float))
     state.segmentation.configure(
@@ -24,8 +32,7 @@ def test_refine_stop_compare_save_and_paint_on(window, open_image, scene, answer
     click(window.segment.refine)
     click(panel.start)
     wait_for(lambda: state.segmentation.model.refined)
-    if window.jobs.active("refine"):  # on a slow machine, the first check is also the last
-        click(panel.start)
+    click(panel.start)
     settle(window)
     refined = state.canvas.overlay.picture
     assert (
